@@ -1,0 +1,3 @@
+//! The contracts between Patois's processes.
+
+pub mod trainer;
