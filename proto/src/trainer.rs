@@ -21,6 +21,9 @@ pub enum Command {
     Gpus,
     /// Prints a JSON array of [`Check`].
     Doctor,
+    /// Compares losses and gradients on `device`, in f32 and bf16, with the CPU's. Prints a JSON array of [`Check`],
+    /// and exits with 1 on a mismatch.
+    Agree { device: Device },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
