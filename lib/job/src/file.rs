@@ -1,10 +1,11 @@
 //! What a job file holds. A setting left at `None` is chosen by the recipe from the data and the hardware.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub const JOB_VERSION: u32 = 1;
 
@@ -44,6 +45,29 @@ impl Default for Job {
     }
 }
 
+impl Job {
+    /// The languages of the training data, sorted and distinct.
+    pub fn languages(&self) -> Vec<String> {
+        let names = self.data.mono.keys().chain(self.data.parallel.iter().flat_map(Aligned::keys));
+        names.cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Every file that the job names, once each: monolingual, then parallel, then validation.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let aligned = self.data.parallel.iter().chain(&self.data.valid).flat_map(Aligned::values);
+        let files: indexmap::IndexSet<_> = self.data.mono.values().flatten().chain(aligned).cloned().collect();
+        files.into_iter().collect()
+    }
+
+    /// Replaces every path that the job names.
+    pub fn map_paths(&mut self, mut replace: impl FnMut(&Path) -> PathBuf) {
+        let aligned = self.data.parallel.iter_mut().chain(&mut self.data.valid).flat_map(Aligned::values_mut);
+        for path in self.data.mono.values_mut().flatten().chain(aligned) {
+            *path = replace(path);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Recipe {
@@ -60,6 +84,7 @@ pub type Aligned = IndexMap<String, PathBuf>;
 #[serde(default, deny_unknown_fields)]
 pub struct Data {
     /// One or more files for each language.
+    #[serde(deserialize_with = "files_by_language")]
     pub mono: IndexMap<String, Vec<PathBuf>>,
     /// Each entry has two languages.
     pub parallel: Vec<Aligned>,
@@ -67,6 +92,21 @@ pub struct Data {
     pub valid: Vec<Aligned>,
     /// Longer lines are dropped.
     pub max_words: usize,
+}
+
+fn files_by_language<'de, D: Deserializer<'de>>(input: D) -> Result<IndexMap<String, Vec<PathBuf>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a path in quotes, or a list of them")]
+    enum Files {
+        One(PathBuf),
+        Many(Vec<PathBuf>),
+    }
+
+    let entries = IndexMap::<String, Files>::deserialize(input)?.into_iter().map(|(language, files)| match files {
+        Files::One(file) => (language, vec![file]),
+        Files::Many(files) => (language, files),
+    });
+    Ok(entries.collect())
 }
 
 impl Default for Data {
@@ -134,7 +174,24 @@ pub enum Objective {
 
 /// Points of (fraction of the stage, value), in rising order of fraction, joined by straight lines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "WrittenSchedule")]
 pub struct Schedule(pub Vec<(f64, f64)>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number, or [fraction of the stage, weight] points as in [[0, 1], [1, 0]]")]
+enum WrittenSchedule {
+    Constant(f64),
+    Points(Vec<(f64, f64)>),
+}
+
+impl From<WrittenSchedule> for Schedule {
+    fn from(written: WrittenSchedule) -> Self {
+        match written {
+            WrittenSchedule::Constant(value) => Self::constant(value),
+            WrittenSchedule::Points(points) => Self(points),
+        }
+    }
+}
 
 impl Schedule {
     pub fn constant(value: f64) -> Self {

@@ -1,0 +1,149 @@
+//! The rules and limits of a job's values. No file is opened here.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::{JOB_VERSION, Job, ModelSettings, Schedule, TrainSettings};
+
+const MAX_LANGUAGES: usize = 256;
+const MAX_LANGUAGE_NAME: usize = 32;
+const MAX_STEPS: u64 = 100_000_000;
+const TIMES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
+
+impl Job {
+    /// Refuses the first value that is out of range or at odds with another, naming its key and the cure.
+    pub fn validate(&self) -> Result<()> {
+        check_version(self.version)?;
+        ensure!(self.time.is_none() || self.steps.is_none(), "`time` and `steps` are both set; keep one of them");
+        if let Some(time) = self.time {
+            let shown = humantime::format_duration(time);
+            ensure!(TIMES.contains(&time), "`time` is {shown}; give a time from 1s to 365d, as in 15m");
+        }
+        within("steps", self.steps, 1..=MAX_STEPS)?;
+        within("workers", self.workers, 1..=1024)?;
+        // TOML's integers are signed.
+        within("seed", Some(self.seed), 0..=i64::MAX as u64)?;
+        within("data.max_words", Some(self.data.max_words), 1..=1000)?;
+        within("tokenizer.vocabulary", self.tokenizer.vocabulary, 300..=500_000)?;
+        check_model(&self.model)?;
+        check_training(&self.train)?;
+        check_data(self)
+    }
+}
+
+pub(crate) fn check_version(version: u32) -> Result<()> {
+    ensure!(
+        version == JOB_VERSION,
+        "`version` is {version}, and this Patois reads job files of version {JOB_VERSION}; use the Patois that wrote \
+         the file, or write a new one with `patois init`"
+    );
+    Ok(())
+}
+
+/// Languages become parts of file names, TOML keys and metric labels.
+pub(crate) fn is_language_name(name: &str) -> bool {
+    name.len() <= MAX_LANGUAGE_NAME
+        && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-' || letter == '_')
+}
+
+fn within<T: PartialOrd + Display>(key: &str, value: Option<T>, range: RangeInclusive<T>) -> Result<()> {
+    if let Some(value) = value {
+        ensure!(range.contains(&value), "`{key}` is {value}; give a value from {} to {}", range.start(), range.end());
+    }
+    Ok(())
+}
+
+fn check_model(model: &ModelSettings) -> Result<()> {
+    within("model.width", model.width, 16..=8192)?;
+    within("model.layers", model.layers, 1..=64)?;
+    within("model.heads", model.heads, 1..=128)?;
+    within("model.dropout", model.dropout, 0.0..=0.9)?;
+    if let Some(width) = model.width {
+        let (unit, why) = model.heads.map_or((16, ""), |heads| (8 * heads, " (8 × `model.heads`)"));
+        let next = width.next_multiple_of(unit);
+        ensure!(next == width, "`model.width` is {width}; give a multiple of {unit}{why}, such as {next}");
+    }
+    Ok(())
+}
+
+fn check_training(train: &TrainSettings) -> Result<()> {
+    within("train.tokens", train.tokens, 32..=4_000_000)?;
+    within("train.learning_rate", train.learning_rate, 1e-8..=1.0)?;
+    within("train.label_smoothing", train.label_smoothing, 0.0..=0.9)?;
+    within("train.pool", train.pool, 1..=4096)?;
+    within("train.language_sampling", train.language_sampling, 0.0..=1.0)?;
+    within("train.checkpoint_steps", train.checkpoint_steps, 1..=MAX_STEPS)?;
+    for (objective, schedule) in &train.weights {
+        let name = toml::Value::try_from(objective)?;
+        check_schedule(&format!("train.weights.{}", name.as_str().unwrap_or_default()), schedule)?;
+    }
+    Ok(())
+}
+
+fn check_schedule(key: &str, Schedule(points): &Schedule) -> Result<()> {
+    ensure!(!points.is_empty(), "`{key}` has no points; give a number, or points as in [[0, 1], [1, 0]]");
+    for &(fraction, weight) in points {
+        ensure!((0.0..=1.0).contains(&fraction), "`{key}` has a point at {fraction}; give a fraction from 0 to 1");
+        within(key, Some(weight), 0.0..=1000.0)?;
+    }
+    ensure!(
+        points.is_sorted_by(|earlier, later| earlier.0 < later.0),
+        "`{key}` has points out of order; list them by rising fraction of the stage, each fraction once"
+    );
+    Ok(())
+}
+
+fn check_data(job: &Job) -> Result<()> {
+    for (language, files) in &job.data.mono {
+        ensure!(!files.is_empty(), "`data.mono.{language}` names no file; give one, or remove the language");
+        for (index, file) in files.iter().enumerate() {
+            check_file("data.mono", language, file)?;
+            let repeated = files[..index].contains(file);
+            ensure!(!repeated, "`data.mono.{language}` names {} twice; name it once", file.display());
+        }
+    }
+    for (key, entries) in [("data.parallel", &job.data.parallel), ("data.valid", &job.data.valid)] {
+        for (number, entry) in (1..).zip(entries) {
+            let count = entry.len();
+            ensure!(count == 2, "entry {number} of `{key}` has {count} languages; give exactly two, each with a file");
+            entry.iter().try_for_each(|(language, file)| check_file(key, language, file))?;
+        }
+    }
+    let languages = job.languages();
+    let (count, listed) = (languages.len(), languages.join(", "));
+    ensure!(
+        count >= 2,
+        "`data` has training text in {}, and translation needs two languages; give --mono LANGUAGE=FILE for each \
+         (`data.mono` in a job file), or --parallel en=FILE,de=FILE (`data.parallel`)",
+        if count == 0 { "no language".to_owned() } else { format!("`{listed}` alone") }
+    );
+    ensure!(count <= MAX_LANGUAGES, "`data` has {count} languages; give {MAX_LANGUAGES} at most");
+    for language in job.data.valid.iter().flat_map(|entry| entry.keys()) {
+        ensure!(
+            languages.contains(language),
+            "`data.valid` has the unknown language `{language}`; use those of the training data: {listed}"
+        );
+    }
+    Ok(())
+}
+
+fn check_file(key: &str, language: &str, path: &Path) -> Result<()> {
+    ensure!(
+        is_language_name(language),
+        "`{key}` has the language {language:?}; give a name such as `hsb` or `pt-BR`: an ASCII letter, then letters, \
+         digits, `-` and `_`, {MAX_LANGUAGE_NAME} in all at most"
+    );
+    let text = path.to_str();
+    ensure!(text.is_some(), "`{key}.{language}` is {}, a path that is not UTF-8; rename it", path.display());
+    ensure!(text != Some(""), "`{key}.{language}` is empty; give the path of a text file");
+    ensure!(
+        text != Some("-"),
+        "`{key}.{language}` is standard input, but a job reads its text more than once; save it to a file and name that"
+    );
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Writing a job as a commented file, with every unset key shown as a comment.
+
+use anyhow::Result;
+use toml::{Table, Value};
+
+use crate::Job;
+
+/// A key, an example for when it is unset, and its comment.
+type Key = (&'static str, &'static str, &'static str);
+
+const TOP: &[Key] = &[
+    ("version", "1", ""),
+    ("recipe", "\"auto\"", "\"auto\", or \"xlm\" for the published recipe."),
+    ("seed", "1", ""),
+    ("time", "\"15m\"", "A bound on the whole job."),
+    ("steps", "10000", "The length of each training stage, in place of `time`."),
+    ("workers", "2", "Trainers that work together; by default, every free one."),
+];
+const DATA: &[Key] = &[("max_words", "150", "Longer lines are dropped.")];
+const TOKENIZER: &[Key] = &[("vocabulary", "8000", "Subwords, shared by all languages.")];
+const MODEL: &[Key] = &[
+    ("width", "256", "A multiple of 8 × heads."),
+    ("layers", "3", "In the encoder, and again in the decoder."),
+    ("heads", "4", ""),
+    ("dropout", "0.1", ""),
+];
+const TRAIN: &[Key] = &[
+    ("tokens", "4000", "Tokens in an update, over all trainers and objectives."),
+    ("learning_rate", "0.001", ""),
+    ("label_smoothing", "0.1", ""),
+    ("pool", "16", "Steps whose back-translations are generated together; 1 is XLM's."),
+    ("language_sampling", "0.7", "Languages are sampled by their share of the text to this power."),
+    ("precision", "\"auto\"", "\"bf16\", \"f32\", or \"auto\" for bf16 where the device has it."),
+    ("checkpoint_steps", "1000", "Steps between checkpoints; by default they are spaced by time."),
+];
+
+impl Job {
+    /// A job file that loads as this job. Absolute paths stay so, and the file then works from any folder.
+    pub fn to_toml(&self) -> Result<String> {
+        let job = Table::try_from(self)?;
+        let mut file = String::from(
+            "# A Patois job: `patois train JOB.toml --out RUN` or `patois submit JOB.toml` runs it.\n\
+             # The recipe chooses what is commented out, from the data and the hardware; those values are examples.\n\n",
+        );
+        keys(&mut file, &Value::Table(job.clone()), TOP);
+        let data = &job["data"];
+        file += "\n# One sentence a line, in UTF-8. A relative path starts at this file's folder.\n[data]\n";
+        keys(&mut file, data, DATA);
+        file += "\n# One file or a list of them for each language.\n[data.mono]\n";
+        entries(&mut file, &data["mono"], "en = \"mono.en\"");
+        file += "\n# Files that translate each other line by line. Repeat the block for more.\n";
+        pairs(&mut file, "parallel", data);
+        file += "\n# The same, but scored after each training stage and never trained on.\n";
+        pairs(&mut file, "valid", data);
+        for (name, section) in [("tokenizer", TOKENIZER), ("model", MODEL), ("train", TRAIN)] {
+            file += &format!("\n[{name}]\n");
+            keys(&mut file, &job[name], section);
+        }
+        file += "\n# An objective's weight: a number, or [fraction of the stage, weight] points joined by lines.\n";
+        file += "[train.weights]\n";
+        entries(&mut file, &job["train"]["weights"], "denoise = [[0, 1], [0.3, 0.1], [1, 0]]");
+        Ok(file)
+    }
+}
+
+fn keys(file: &mut String, table: &Value, keys: &[Key]) {
+    for (key, example, comment) in keys {
+        let setting = table.get(key).map_or_else(|| format!("# {key} = {example}"), |value| format!("{key} = {value}"));
+        *file += &if comment.is_empty() { format!("{setting}\n") } else { format!("{setting:<27} # {comment}\n") };
+    }
+}
+
+/// Validation leaves only keys that need no quotes.
+fn entries(file: &mut String, table: &Value, example: &str) {
+    match table.as_table().filter(|table| !table.is_empty()) {
+        Some(table) => file.extend(table.iter().map(|(key, value)| format!("{key} = {value}\n"))),
+        None => *file += &format!("# {example}\n"),
+    }
+}
+
+fn pairs(file: &mut String, key: &str, data: &Value) {
+    let pairs = data[key].as_array().map_or(&[][..], Vec::as_slice);
+    if pairs.is_empty() {
+        *file += &format!("# [[data.{key}]]\n# en = \"{key}.en\"\n# de = \"{key}.de\"\n");
+    }
+    for pair in pairs {
+        *file += &format!("[[data.{key}]]\n");
+        entries(file, pair, "");
+    }
+}
