@@ -1,0 +1,56 @@
+//! Writing decoded words with the source's case, punctuation and spacing.
+
+use crate::decoder::Step;
+use crate::words::{APOSTROPHES, Token, Vocabulary, is_word};
+
+pub fn render(line: &str, tokens: &[Token], steps: &[Step], source: &Vocabulary, target: &Vocabulary) -> String {
+    let mut text = String::with_capacity(line.len() + 16);
+    // Words move only between copied tokens, so the first word written after one takes the place of the first read.
+    let mut opening = tokens.first();
+    for step in steps {
+        let (token, word) = match *step {
+            Step::Translate(at, _) if !is_word(&tokens[at].key) => {
+                text.extend([tokens[at].gap, tokens[at].text]);
+                opening = tokens.get(at + 1);
+                continue;
+            }
+            Step::Translate(_, candidate) if candidate.is_drop() => continue,
+            Step::Translate(at, candidate) => {
+                let token = &tokens[at];
+                (Some(token), recase(token, candidate.text(target), target.form(candidate.word.id), source))
+            }
+            Step::Insert(id) => (None, target.form(id).unwrap_or(&target.words[id as usize]).to_owned()),
+        };
+        let place = opening.take();
+        text.push_str(match place {
+            Some(first) => first.gap,
+            None if text.ends_with(APOSTROPHES) || word.starts_with(APOSTROPHES) => "",
+            None => token.map(|token| token.gap).filter(|gap| !gap.is_empty()).unwrap_or(" "),
+        });
+        let opens_sentence = place.is_some_and(|first| first.initial && is_capitalised(first.text));
+        text.push_str(&if opens_sentence { capitalise(&word) } else { word });
+    }
+    text + &line[line.trim_end().len()..]
+}
+
+/// A word cased as usual becomes one cased as usual, as German nouns need. Any other casing is carried over.
+fn recase(token: &Token, word: &str, usual: Option<&str>, source: &Vocabulary) -> String {
+    let source_form = source.form(source.id(&token.key));
+    let mixed = token.text.chars().skip(1).any(char::is_uppercase);
+    match usual {
+        Some(usual) if source_form == Some(token.text) && word != token.key => usual.into(),
+        _ if word == token.key && (mixed || !token.initial) => token.text.into(),
+        _ if mixed && !token.text.chars().any(char::is_lowercase) => word.to_uppercase(),
+        _ if token.initial => usual.unwrap_or(word).into(),
+        _ if is_capitalised(token.text) => capitalise(word),
+        _ => word.into(),
+    }
+}
+
+fn is_capitalised(word: &str) -> bool {
+    word.starts_with(char::is_uppercase)
+}
+
+fn capitalise(word: &str) -> String {
+    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+}

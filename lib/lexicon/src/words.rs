@@ -1,0 +1,142 @@
+//! Splitting raw text into words, and counting them.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::char::is_combining_mark;
+
+/// The id of a sentence's start and end.
+pub const BOUNDARY: u32 = 0;
+/// The id of any word that the sample lacked.
+pub const UNKNOWN: u32 = u32::MAX;
+pub const APOSTROPHES: [char; 2] = ['\'', '’'];
+const LONGEST_WORD: usize = 40;
+
+pub struct Token<'a> {
+    /// The white space before it.
+    pub gap: &'a str,
+    pub text: &'a str,
+    /// The lower-cased word, the punctuation mark, or "0" for anything else that is only copied.
+    pub key: String,
+    /// A sentence's first word, whose capital says nothing about the word.
+    pub initial: bool,
+}
+
+/// Whether a key is translated, rather than copied.
+pub fn is_word(key: &str) -> bool {
+    key.chars().any(char::is_alphabetic)
+}
+
+pub fn tokenize(line: &str) -> Vec<Token<'_>> {
+    let (mut tokens, mut rest, mut initial) = (Vec::<Token>::new(), line, true);
+    while !rest.trim_start().is_empty() {
+        let (gap, from) = rest.split_at(rest.len() - rest.trim_start().len());
+        let address = (!gap.is_empty() || tokens.is_empty())
+            .then(|| from.split_whitespace().next())
+            .flatten()
+            .filter(|chunk| chunk.contains('@') || chunk.contains("://") || chunk.starts_with("www."));
+        let after_word = gap.is_empty() && tokens.last().is_some_and(|last| is_word(&last.key));
+        let text = address.unwrap_or_else(|| &from[..token_length(from, after_word)]);
+        let placeholder = gap.is_empty() && tokens.last().is_some_and(|last| last.text == "%");
+        let copied = address.is_some()
+            || placeholder
+            || text.chars().any(char::is_numeric)
+            || text.chars().count() > LONGEST_WORD;
+        let key = if copied { "0".into() } else { text.to_lowercase() };
+        let next_initial = matches!(text, "." | "!" | "?" | ":" | "„" | "«") || (initial && !copied && !is_word(&key));
+        tokens.push(Token { gap, text, key, initial });
+        (rest, initial) = (&from[text.len()..], next_initial);
+    }
+    tokens
+}
+
+/// Hyphens join words. An apostrophe splits them and stays with the shorter part: `l'` `homme`, `man` `'s`.
+fn token_length(text: &str, after_word: bool) -> usize {
+    let letters = |text: &str| text.find(|c: char| !c.is_alphanumeric() && !is_combining_mark(c)).unwrap_or(text.len());
+    let first = text.chars().next().map_or(0, char::len_utf8);
+    let mut end = letters(text);
+    if end == 0 {
+        return first + if after_word && text.starts_with(APOSTROPHES) { letters(&text[first..]) } else { 0 };
+    }
+    while let Some(more @ 1..) = text[end..].strip_prefix('-').map(letters) {
+        end += 1 + more;
+    }
+    match text[end..].strip_prefix(APOSTROPHES) {
+        Some(after) if letters(after) > 1 && end <= letters(after) && end <= 2 || letters(after) > end => {
+            text.len() - after.len()
+        }
+        _ => end,
+    }
+}
+
+/// One language's keys, most frequent first after [`BOUNDARY`].
+#[derive(Serialize, Deserialize)]
+pub struct Vocabulary {
+    pub words: Vec<String>,
+    pub counts: Vec<u32>,
+    /// How a word is nearly always cased inside a sentence, where the sample shows that.
+    pub forms: Vec<Option<String>>,
+    pub total: f32,
+    ids: FxHashMap<String, u32>,
+}
+
+impl Vocabulary {
+    /// Counts the lines' words, and also returns each line as ids.
+    pub fn count(lines: &[String]) -> (Self, Vec<Vec<u32>>) {
+        #[derive(Default)]
+        struct Seen<'a> {
+            id: u32,
+            count: u32,
+            forms: Vec<(&'a str, u32)>,
+        }
+        let mut seen = FxHashMap::<String, Seen>::default();
+        let mut sentences = Vec::new();
+        for tokens in lines.iter().map(|line| tokenize(line)).filter(|tokens| !tokens.is_empty()) {
+            let ids = tokens.into_iter().map(|token| {
+                let (id, shows_case) = (seen.len() as u32, !token.initial && is_word(&token.key));
+                let word = seen.entry(token.key).or_insert_with(|| Seen { id, ..Seen::default() });
+                word.count += 1;
+                match word.forms.iter_mut().find(|form| form.0 == token.text) {
+                    _ if !shows_case => {}
+                    Some(form) => form.1 += 1,
+                    None => word.forms.push((token.text, 1)),
+                }
+                word.id
+            });
+            sentences.push(ids.collect::<Vec<_>>());
+        }
+        let mut seen: Vec<_> = seen.into_iter().collect();
+        seen.sort_unstable_by(|a, b| b.1.count.cmp(&a.1.count).then_with(|| a.0.cmp(&b.0)));
+
+        let mut ranks = vec![0; seen.len()];
+        let (mut words, mut counts, mut forms) = (vec![String::new()], vec![sentences.len() as u32], vec![None]);
+        for (key, word) in seen {
+            ranks[word.id as usize] = words.len() as u32;
+            let inside: u32 = word.forms.iter().map(|form| form.1).sum();
+            let usual = word.forms.iter().find(|form| form.1 as f32 >= 0.9 * inside as f32);
+            words.push(key);
+            counts.push(word.count);
+            forms.push(usual.map(|form| form.0.to_owned()));
+        }
+        sentences.iter_mut().flatten().for_each(|id| *id = ranks[*id as usize]);
+        let total = counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f32;
+        let ids = words.iter().cloned().zip(0..).collect();
+        (Self { words, counts, forms, total, ids }, sentences)
+    }
+
+    pub fn id(&self, key: &str) -> u32 {
+        self.ids.get(key).copied().unwrap_or(UNKNOWN)
+    }
+
+    pub fn occurrences(&self, id: u32) -> f32 {
+        self.counts.get(id as usize).map_or(0.0, |&count| count as f32)
+    }
+
+    pub fn form(&self, id: u32) -> Option<&str> {
+        self.forms.get(id as usize)?.as_deref()
+    }
+
+    /// The words that are translated, with their ids.
+    pub fn translatable(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.words.iter().map(String::as_str)).filter(|(_, key)| is_word(key))
+    }
+}
