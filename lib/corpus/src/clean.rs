@@ -1,0 +1,203 @@
+//! Filters a corpus, counting every dropped line by reason.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::duplicates::{RowHashes, read_back, scratch_file};
+use crate::read::{Lines, name};
+use crate::text::{is_blank, push_single_spaced};
+use crate::text_shards::write_text_shards;
+
+/// A side may be this many times as long as its translation.
+const MAX_RATIO: usize = 3;
+/// Words allowed beyond the ratio, since short sentences vary more.
+const RATIO_SLACK: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rules {
+    pub max_words: usize,
+    pub shard_lines: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cleaned {
+    pub kept: u64,
+    /// By reason. With `kept`, these add up to the lines read.
+    pub dropped: BTreeMap<String, u64>,
+    /// Kept, for each side.
+    pub words: Vec<u64>,
+    pub shards: u32,
+}
+
+/// Writes the rows worth keeping, in their order, as text shards under `out`.
+///
+/// A corpus has one side or two line-aligned ones, and a side is the concatenation of its files.
+pub fn clean(sides: &[Vec<PathBuf>], rules: &Rules, out: &Path) -> Result<Cleaned> {
+    ensure!(matches!(sides.len(), 1 | 2), "a corpus has one side or two, not {}", sides.len());
+    ensure!(rules.shard_lines > 0, "a shard must hold at least one line");
+    let no_room = || format!("cannot write in {}", out.display());
+    fs::create_dir_all(out).with_context(no_room)?;
+    let mut spool = scratch_file(out).with_context(no_room)?;
+    let mut hashes = RowHashes::new(out).with_context(no_room)?;
+    let mut dropped = filter(sides, rules, |row| {
+        hashes.push(row).and_then(|()| spool.write_all(row.as_bytes())).with_context(no_room)
+    })?;
+
+    let (mut kept, mut words) = (0, vec![0; sides.len()]);
+    let spooled = read_back(spool).with_context(no_room)?.lines();
+    let rows = spooled.zip(hashes.first_occurrences().with_context(no_room)?).filter_map(|(row, first)| {
+        match &row {
+            Ok(_) if !first => {
+                *dropped.entry("duplicate").or_default() += 1;
+                return None;
+            }
+            Ok(row) => {
+                kept += 1;
+                for (words, side) in words.iter_mut().zip(row.split('\t')) {
+                    *words += 1 + side.bytes().filter(|&byte| byte == b' ').count() as u64;
+                }
+            }
+            Err(_) => {}
+        }
+        Some(row)
+    });
+    let shards = write_text_shards(rows, sides.len(), rules.shard_lines, out)?;
+    if kept == 0 {
+        let counts: String = dropped.iter().map(|(reason, count)| format!(", {count} {reason}")).collect();
+        bail!(
+            "nothing is left of {} after cleaning ({} lines read{counts}): give one sentence a line, of at most \
+             max_words = {} words",
+            names(&sides.concat()),
+            dropped.values().sum::<u64>(),
+            rules.max_words
+        );
+    }
+    let dropped = dropped.into_iter().map(|(reason, count)| (reason.to_owned(), count)).collect();
+    Ok(Cleaned { kept, dropped, words, shards })
+}
+
+/// Passes on each row that has no fault of its own, as a line of tab-separated sides, and counts the others.
+fn filter(
+    files: &[Vec<PathBuf>],
+    rules: &Rules,
+    mut keep: impl FnMut(&str) -> Result<()>,
+) -> Result<BTreeMap<&'static str, u64>> {
+    let mut sides: Vec<_> = files.iter().map(|files| Side { files, ..Side::default() }).collect();
+    let mut dropped = BTreeMap::new();
+    let (mut row, mut lengths) = (String::new(), Vec::new());
+    loop {
+        row.clear();
+        lengths.clear();
+        for side in &mut sides {
+            let Some(line) = side.next_line()? else { continue };
+            if !lengths.is_empty() {
+                row.push('\t');
+            }
+            let start = row.len();
+            lengths.push(Length { words: push_single_spaced(&mut row, &line), bytes: row.len() - start });
+        }
+        if lengths.len() < sides.len() {
+            break;
+        }
+        row.push('\n');
+        match fault(&lengths, rules) {
+            Some(reason) => *dropped.entry(reason).or_default() += 1,
+            None => keep(&row)?,
+        }
+    }
+    for side in &mut sides {
+        while side.next_line()?.is_some() {}
+    }
+    if let [first, second] = &sides[..] {
+        ensure!(
+            first.lines == second.lines,
+            "{} has {} lines but {} has {}: line N of one must translate line N of the other",
+            names(&files[0]),
+            first.lines,
+            names(&files[1]),
+            second.lines
+        );
+    }
+    if let Some(trailing @ 1..) = sides.iter().map(|side| side.trailing_blanks).max() {
+        *dropped.entry("blank").or_default() += trailing;
+    }
+    Ok(dropped)
+}
+
+struct Length {
+    words: usize,
+    bytes: usize,
+}
+
+impl Length {
+    /// Both measures must agree: words mislead for scripts without spaces, and bytes between scripts.
+    fn dwarfs(&self, other: &Self) -> bool {
+        self.words > MAX_RATIO * other.words + RATIO_SLACK && self.bytes > MAX_RATIO * other.bytes
+    }
+}
+
+fn fault(sides: &[Length], rules: &Rules) -> Option<&'static str> {
+    if sides.iter().all(|side| side.words == 0) {
+        Some("blank")
+    } else if sides.iter().any(|side| side.words == 0) {
+        Some("one_side_blank")
+    } else if sides.iter().any(|side| side.words > rules.max_words) {
+        Some("too_long")
+    } else if matches!(sides, [first, second] if first.dwarfs(second) || second.dwarfs(first)) {
+        Some("length_ratio")
+    } else {
+        None
+    }
+}
+
+fn names(files: &[PathBuf]) -> String {
+    files.iter().map(|file| name(file)).collect::<Vec<_>>().join(" + ")
+}
+
+/// The lines of several files, less the blank ones that end each file, which would shift the next file's pairs.
+#[derive(Default)]
+struct Side<'a> {
+    files: &'a [PathBuf],
+    open: Option<Lines>,
+    /// A line that was read ahead, and the number of blank lines still to come before it.
+    ahead: Option<(u64, String)>,
+    lines: u64,
+    trailing_blanks: u64,
+}
+
+impl Side<'_> {
+    fn next_line(&mut self) -> Result<Option<String>> {
+        let ahead = match self.ahead.take() {
+            None => self.read_ahead()?,
+            held => held,
+        };
+        let Some((blanks, line)) = ahead else { return Ok(None) };
+        self.lines += 1;
+        if blanks == 0 {
+            return Ok(Some(line));
+        }
+        self.ahead = Some((blanks - 1, line));
+        Ok(Some(String::new()))
+    }
+
+    fn read_ahead(&mut self) -> Result<Option<(u64, String)>> {
+        loop {
+            let mut blanks = 0;
+            for line in self.open.iter_mut().flatten() {
+                let line = line?;
+                if !is_blank(&line) {
+                    return Ok(Some((blanks, line)));
+                }
+                blanks += 1;
+            }
+            self.trailing_blanks += blanks;
+            let Some(file) = self.files.split_off_first() else { return Ok(None) };
+            self.open = Some(Lines::open(file)?);
+        }
+    }
+}
