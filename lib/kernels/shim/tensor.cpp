@@ -1,0 +1,110 @@
+// The tensor and device operations that tch lacks. A tensor that is handed out is freed by tch.
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_flash_attention_backward.h>
+#include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/empty.h>
+#include <c10/core/Event.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <memory>
+
+#include "shim.h"
+
+using at::Tensor;
+
+struct AdamW {
+  double beta1, beta2, epsilon, weight_decay;
+};
+
+struct Varlen {
+  const Tensor* query_offsets;
+  const Tensor* key_offsets;
+  int64_t longest_query, longest_key;
+  bool causal;
+};
+
+static c10::Device gpu(int index) {
+  return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
+}
+
+static c10::Stream current_stream(c10::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+// The pinned allocator does not reuse a block until the copies queued on it are done.
+static Tensor pinned_copy(const Tensor& source) {
+  Tensor pinned = at::empty(source.sizes(), at::TensorOptions(source.scalar_type()).pinned_memory(true));
+  return pinned.copy_(source, /*non_blocking=*/true);
+}
+
+extern "C" {
+
+Failure patois_set_cuda_device(int index) {
+  return guarded([&] { c10::impl::VirtualGuardImpl(c10::kCUDA).setDevice(gpu(index)); });
+}
+
+Failure patois_cuda_stream(int index, void** stream) {
+  return guarded([&] { *stream = current_stream(gpu(index)).native_handle(); });
+}
+
+Failure patois_fused_adamw(const Tensor* weights, const Tensor* gradients, const Tensor* first, const Tensor* second,
+                           const AdamW* settings, const Tensor* rate, const Tensor* step, const Tensor* grad_scale,
+                           const Tensor* skip) {
+  return guarded([&] {
+    at::_fused_adamw_(*weights, *gradients, *first, *second, {}, *step, *rate, settings->beta1, settings->beta2,
+                      settings->weight_decay, settings->epsilon, /*amsgrad=*/false, /*maximize=*/false, *grad_scale,
+                      *skip);
+  });
+}
+
+// Gives the output, then the three tensors that the backward pass wants.
+Failure patois_flash_forward(const Tensor* q, const Tensor* k, const Tensor* v, const Varlen* layout,
+                             Tensor** results) {
+  return guarded([&] {
+    auto [out, log_sum_exp, random_state, unused, debug_mask] = at::_flash_attention_forward(
+        *q, *k, *v, *layout->query_offsets, *layout->key_offsets, layout->longest_query, layout->longest_key,
+        /*dropout_p=*/0.0, layout->causal, /*return_debug_mask=*/false);
+    for (const Tensor& result : {out, log_sum_exp, random_state, unused}) *results++ = new Tensor(result);
+  });
+}
+
+Failure patois_flash_backward(const Tensor* grad, const Tensor* q, const Tensor* k, const Tensor* v, const Tensor* out,
+                              const Tensor* const* saved, const Varlen* layout, Tensor** results) {
+  return guarded([&] {
+    auto [dq, dk, dv] = at::_flash_attention_backward(
+        *grad, *q, *k, *v, *out, *saved[0], *layout->query_offsets, *layout->key_offsets, layout->longest_query,
+        layout->longest_key, /*dropout_p=*/0.0, layout->causal, *saved[1], *saved[2]);
+    for (const Tensor& result : {dq, dk, dv}) *results++ = new Tensor(result);
+  });
+}
+
+Failure patois_upload(const Tensor* host, int index, Tensor** result) {
+  return guarded([&] {
+    *result = new Tensor(pinned_copy(*host).to(gpu(index), host->scalar_type(), /*non_blocking=*/true));
+  });
+}
+
+Failure patois_download(const Tensor* source, Tensor** result, c10::Event** copied) {
+  return guarded([&] {
+    Tensor host = pinned_copy(*source);
+    auto event = std::make_unique<c10::Event>(source->device().type());
+    event->record(current_stream(source->device()));
+    *result = new Tensor(host);
+    *copied = event.release();
+  });
+}
+
+Failure patois_event_query(const c10::Event* event, bool* done) {
+  return guarded([&] { *done = event->query(); });
+}
+
+Failure patois_event_wait(const c10::Event* event) {
+  return guarded([&] { event->synchronize(); });
+}
+
+void patois_event_free(c10::Event* event) {
+  delete event;
+}
+}

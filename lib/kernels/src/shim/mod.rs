@@ -1,0 +1,12 @@
+//! Safe wrappers of what tch lacks, over the C++ in `shim/`.
+
+mod adamw;
+mod device;
+pub(crate) mod ffi;
+mod flash;
+mod transfer;
+
+pub use adamw::{AdamW, fused_adamw};
+pub use device::{Gpu, cpu_has_bf16, cuda_has_bf16, retain_freed_memory, set_cuda_device};
+pub use flash::{FlashSaved, Varlen, flash_attention, flash_attention_backward};
+pub use transfer::{Download, upload};

@@ -1,0 +1,68 @@
+//! Copies between host and GPU that do not stall the host.
+
+use std::ffi::{c_int, c_void};
+
+use anyhow::Result;
+use tch::{Device, Tensor};
+
+use super::ffi::{Failure, Handle, RawTensor, raw, tensors};
+
+unsafe extern "C" {
+    fn patois_upload(host: RawTensor, index: c_int, result: *mut *mut c_void) -> Failure;
+    fn patois_download(source: RawTensor, result: *mut *mut c_void, copied: *mut *mut c_void) -> Failure;
+    fn patois_event_query(event: *const c_void, done: &mut bool) -> Failure;
+    fn patois_event_wait(event: *const c_void) -> Failure;
+    fn patois_event_free(event: *mut c_void);
+}
+
+/// Queues a copy to a GPU through pinned memory; `host` may be changed at once. On the CPU, the same tensor.
+/// Like tch's operations, it panics when the device fails.
+pub fn upload(host: &Tensor, device: Device) -> Tensor {
+    let Device::Cuda(index) = device else { return host.to_device(device) };
+    // SAFETY: `host` outlives the call, which hands out one tensor.
+    let [uploaded] = unsafe { tensors(|result| patois_upload(raw(host), index as c_int, result)) }
+        .unwrap_or_else(|error| panic!("cannot copy to GPU {index}: {error}"));
+    uploaded
+}
+
+/// A copy to the host of a tensor as it is once the work queued so far has run.
+pub struct Download {
+    host: Tensor,
+    copied: Option<Handle>,
+}
+
+impl Download {
+    pub fn start(tensor: &Tensor) -> Result<Self> {
+        if !tensor.device().is_cuda() {
+            let mut host = tensor.f_empty_like()?;
+            host.f_copy_(tensor)?;
+            return Ok(Self { host, copied: None });
+        }
+        let mut host = None;
+        // SAFETY: `tensor` outlives the call, which hands out one tensor and one event.
+        let copied = unsafe {
+            Handle::new(patois_event_free, |event| {
+                [host] = tensors(|result| patois_download(raw(tensor), result, event))?.map(Some);
+                Ok(())
+            })
+        }?;
+        Ok(Self { host: host.expect("set beside the event"), copied: Some(copied) })
+    }
+
+    /// Whether [`Self::wait`] would return at once, with the tensor or with the device's error.
+    pub fn ready(&self) -> bool {
+        self.copied.as_ref().is_none_or(|event| {
+            let mut done = false;
+            // SAFETY: the handle holds an event.
+            unsafe { patois_event_query(event.raw(), &mut done) }.result().is_err() || done
+        })
+    }
+
+    pub fn wait(self) -> Result<Tensor> {
+        if let Some(event) = &self.copied {
+            // SAFETY: the handle holds an event.
+            unsafe { patois_event_wait(event.raw()) }.result()?;
+        }
+        Ok(self.host)
+    }
+}
