@@ -30,12 +30,12 @@ impl Gloo {
         let (prefix, host) = (CString::new(store.prefix.as_str())?, CString::new(host.to_string())?);
         let (rank, world) = (rank.try_into()?, world.try_into()?);
         // SAFETY: the strings outlive the call, which hands out a process group.
-        unsafe {
+        let gloo = with_patient_threads(|| unsafe {
             Handle::new(patois_gloo_free, |gloo| {
                 patois_gloo_join(store.handle.raw(), prefix.as_ptr(), host.as_ptr(), rank, world, gloo).result()
             })
-        }
-        .map(Self)
+        });
+        gloo.map(Self)
     }
 
     pub fn all_reduce(&self, tensor: &Tensor, deadline: Duration) -> Result<()> {
@@ -43,4 +43,19 @@ impl Gloo {
         // SAFETY: the handle holds a process group, and the call waits until it is done with the tensor.
         unsafe { patois_gloo_all_reduce(self.0.raw(), raw(tensor), deadline.as_millis().try_into()?) }.result()
     }
+}
+
+/// Threads that `start` starts do not preempt others when they wake. Gloo's socket thread would preempt its sending
+/// thread and spin on that one's lock for a whole time slice: with every core busy, a small sum took 4 ms, not 0.3.
+fn with_patient_threads<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: these calls read and set only this thread's policy, which new threads inherit.
+    let policy = unsafe { libc::sched_getscheduler(0) };
+    let set = |policy| unsafe { libc::sched_setscheduler(0, policy, &std::mem::zeroed()) };
+    if policy != libc::SCHED_OTHER {
+        return start();
+    }
+    set(libc::SCHED_BATCH);
+    let started = start();
+    set(policy);
+    started
 }
