@@ -1,1 +1,104 @@
+//! What the end-to-end tests share. They run the real binaries, which `make build` must have built.
+//!
+//! Arguments are one string, split at white space, and paths in them are relative to the [`Sandbox`].
 
+mod process;
+mod run;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+pub use process::{Outcome, Process, Signal};
+pub use run::{Row, assert_close_weights, assert_each_step_once, batches, metrics, weight_bytes};
+
+/// The monolingual files of [`Sandbox::with_demo_data`].
+pub const MONO: &str = "--mono std=mono.std --mono dia=mono.dia";
+/// A model that takes milliseconds a step. Add `--steps`.
+pub const TINY: &str = "--set model.width=32 --set model.layers=1 --set model.heads=2 --set train.tokens=300 --set train.checkpoint_steps=5";
+/// Leaves only rounding between runs with different numbers of workers.
+pub const EXACT: &str = "--set model.dropout=0 --set train.precision=f32";
+/// Only turns a hang into a failure; no test measures time.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A binary in the folder that this test was built into.
+pub fn binary(name: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    let path = test.ancestors().nth(2).unwrap().join(name);
+    assert!(path.is_file(), "{} is missing: run `make build` first", path.display());
+    path
+}
+
+/// Polls until there is a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A temporary folder in which commands run.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn empty() -> Self {
+        Self(tempfile::Builder::new().prefix("patois-test-").tempdir().unwrap())
+    }
+
+    /// Holds `mono`, `train`, `valid` and `test`, each as `.std` and `.dia`.
+    pub fn with_demo_data() -> Self {
+        let sandbox = Self::empty();
+        sandbox.run("demo-data . --sentences 400").ok();
+        sandbox
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// `patois`, not yet started.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(binary("patois"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
+        // Tests run side by side on few cores, where spinning threads would starve each other.
+        command.env("OMP_WAIT_POLICY", "passive");
+        command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Process {
+        Process::spawn(self.command(arguments), b"")
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        self.run_with_input(arguments, "")
+    }
+
+    pub fn run_with_input(&self, arguments: &str, input: impl AsRef<[u8]>) -> Outcome {
+        Process::spawn(self.command(arguments), input.as_ref()).wait()
+    }
+
+    /// Trains a tiny model for 20 steps a stage, and gives the run's folder.
+    #[track_caller]
+    pub fn train(&self, out: &str, arguments: &str) -> PathBuf {
+        self.run(&format!("train --out {out} --steps 20 {TINY} {arguments}")).ok();
+        self.path(out)
+    }
+}
