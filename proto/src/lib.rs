@@ -1,3 +1,14 @@
 //! The contracts between Patois's processes.
 
+mod status;
 pub mod trainer;
+
+pub use status::{State, Status};
+
+/// The gRPC contract, generated from `patois.proto`.
+pub mod rpc {
+    tonic::include_proto!("patois.v1");
+}
+
+/// Clients, workers and coordinators must agree on it.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -133,6 +133,13 @@ pub enum Report {
     },
 }
 
+impl Report {
+    /// Whether it is the last of its assignment.
+    pub fn closes(&self) -> bool {
+        matches!(self, Self::Done { .. } | Self::Stopped | Self::Failed { .. })
+    }
+}
+
 /// Figures of the whole gang.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {

@@ -1,0 +1,89 @@
+//! The gRPC service: each call goes to the current term's [`Handle`].
+
+use patois_job::Submission;
+use patois_proto::VERSION;
+use patois_proto::rpc::coordinator_server::Coordinator;
+use patois_proto::rpc::*;
+use tokio::sync::watch;
+use tokio_stream::StreamExt;
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Result, Streaming};
+
+use crate::handle::{invalid, not_leading};
+use crate::{Handle, Storage, transfer};
+
+pub struct Service {
+    leader: watch::Receiver<Option<Handle>>,
+    storage: Storage,
+}
+
+impl Service {
+    pub fn new(leader: watch::Receiver<Option<Handle>>, storage: Storage) -> Self {
+        Self { leader, storage }
+    }
+
+    fn handle(&self) -> Result<Handle> {
+        self.leader.borrow().clone().ok_or_else(not_leading)
+    }
+}
+
+#[tonic::async_trait]
+impl Coordinator for Service {
+    type DownloadStream = BoxStream<DownloadPart>;
+    type WorkStream = BoxStream<ToWorker>;
+
+    async fn greet(&self, request: Request<Greeting>) -> Result<Response<Greeting>> {
+        let theirs = request.into_inner().version;
+        if theirs != VERSION {
+            let message = format!("it runs Patois {VERSION}, and this is Patois {theirs}; use one version everywhere");
+            return Err(tonic::Status::failed_precondition(message));
+        }
+        self.handle()?;
+        Ok(Response::new(Greeting { version: VERSION.into() }))
+    }
+
+    async fn locate(&self, request: Request<FileName>) -> Result<Response<Location>> {
+        self.handle()?;
+        let path = transfer::upload_path(&self.storage, request.get_ref())?;
+        Ok(Response::new(Location { path: if path.is_file() { path.display().to_string() } else { String::new() } }))
+    }
+
+    async fn upload(&self, request: Request<Streaming<UploadPart>>) -> Result<Response<Location>> {
+        self.handle()?;
+        let path = transfer::receive(&self.storage, request.into_inner()).await?;
+        Ok(Response::new(Location { path: path.display().to_string() }))
+    }
+
+    async fn submit(&self, request: Request<SubmitRequest>) -> Result<Response<JobStatus>> {
+        let mut submission: Submission = serde_json::from_str(&request.get_ref().submission_json).map_err(invalid)?;
+        transfer::check_uploaded(&self.storage, &mut submission)?;
+        Ok(Response::new(self.handle()?.submit(submission).await?.into()))
+    }
+
+    async fn get_job(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
+        Ok(Response::new(self.handle()?.status(&request.get_ref().id).await?.into()))
+    }
+
+    async fn list_jobs(&self, _: Request<ListJobsRequest>) -> Result<Response<JobList>> {
+        Ok(Response::new(JobList { jobs: self.handle()?.jobs().await?.into_iter().map(Into::into).collect() }))
+    }
+
+    async fn read_log(&self, request: Request<LogRequest>) -> Result<Response<LogPage>> {
+        let LogRequest { id, offset } = request.into_inner();
+        Ok(Response::new(self.handle()?.read_log(&id, offset).await?))
+    }
+
+    async fn cancel(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
+        Ok(Response::new(self.handle()?.cancel(&request.get_ref().id).await?.into()))
+    }
+
+    async fn download(&self, request: Request<JobId>) -> Result<Response<Self::DownloadStream>> {
+        let run = self.handle()?.finished_run(&request.get_ref().id).await?;
+        Ok(Response::new(Box::pin(transfer::send(run))))
+    }
+
+    async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>> {
+        let orders = self.handle()?.attach(request.into_inner().map_while(Result::ok)).await?;
+        Ok(Response::new(Box::pin(orders.map(Ok))))
+    }
+}

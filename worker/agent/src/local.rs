@@ -1,0 +1,106 @@
+//! `patois train`: a coordinator and one node in this process, joined by channels, over an embedded store.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use patois_coordinator::core::JobRecord;
+use patois_coordinator::metrics::ClusterMetrics;
+use patois_coordinator::store::{Embedded, Store};
+use patois_coordinator::{Driver, Handle, Signals, Storage, job_id};
+use patois_job::Submission;
+use patois_proto::{State, Status};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::node::Node;
+use crate::{DEFAULT_ADVERTISE, Devices};
+
+/// The embedded store's folder within a run.
+const STORE: &str = "state";
+const POLL: Duration = Duration::from_millis(100);
+
+pub enum Update<'a> {
+    /// About ten times a second.
+    Status(&'a Status),
+    /// A new line of the job's log, without its time.
+    Log(&'a str),
+}
+
+/// Whether [`train`] has used this folder. It marks the folder before it writes anything else there.
+pub fn holds_run(out: &Path) -> bool {
+    Embedded::exists(&out.join(STORE))
+}
+
+/// Runs the job in `out`, or carries on from what is there, and returns its last status: done, failed (see its
+/// reason), or paused by Ctrl-C or SIGTERM, which this function handles.
+pub async fn train(
+    submission: Submission,
+    out: &Path,
+    devices: &Devices,
+    mut show: impl FnMut(Update),
+) -> Result<Status> {
+    let workers = submission.job.workers.unwrap_or(1) as usize;
+    let devices = devices.resolve(workers).await?;
+    ensure!(
+        workers <= devices.len(),
+        "the job asks for {workers} workers, but has only {} of them here; lower --workers, or use --devices cpu:{workers}",
+        devices.len()
+    );
+    let mut store = Embedded::open(&out.join(STORE))?;
+    let storage = Storage::single_run(out)?;
+    let id = job_id(&submission)?;
+    // The folder holds one job's model. Earlier settings leave only their stages, which this job may reuse.
+    for (key, _) in store.list(JobRecord::PREFIX).await? {
+        if key != JobRecord::key(&id) || !out.join("model").exists() {
+            store.delete(&key).await?;
+        }
+    }
+    let mut log = storage.log_length(&id);
+    let (driver, handle) = Driver::open(store, storage, ClusterMetrics::new()?).await?;
+    let mut signals = Signals::new()?;
+    let mut node = Node::start(&devices, DEFAULT_ADVERTISE, false)?;
+
+    let run = async {
+        let (reports, incoming) = mpsc::unbounded_channel();
+        let _ = reports.send(node.join());
+        let orders = handle.attach(UnboundedReceiverStream::new(incoming)).await?;
+        handle.submit(submission).await?;
+        let mut session = Box::pin(node.session(orders, reports, &mut signals));
+        let mut left = false;
+        loop {
+            let status = relay(&handle, &id, &mut log, &mut show).await?;
+            if status.state.has_ended() {
+                return Ok(status);
+            }
+            if left {
+                let reason = "interrupted; the same command carries on from here".into();
+                return Ok(Status { state: State::Paused, reason, ..status });
+            }
+            show(Update::Status(&status));
+            left = tokio::time::timeout(POLL, &mut session).await.is_ok();
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        stopped = driver.run(Duration::ZERO) => stopped.and(Err(anyhow::anyhow!("the coordinator stopped"))),
+        outcome = run => outcome,
+    };
+    node.close().await;
+    outcome.inspect(|status| show(Update::Status(status)))
+}
+
+/// Shows the log's new lines, and returns a status that is no newer than they are.
+async fn relay(handle: &Handle, id: &str, offset: &mut u64, show: &mut impl FnMut(Update)) -> Result<Status> {
+    let status = handle.status(id).await?;
+    loop {
+        let page = handle.read_log(id, *offset).await?;
+        if page.lines.is_empty() {
+            return Ok(status);
+        }
+        *offset = page.next;
+        for line in &page.lines {
+            show(Update::Log(line.split_once(' ').map_or(line, |(_time, text)| text)));
+        }
+    }
+}
