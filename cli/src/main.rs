@@ -1,1 +1,61 @@
-fn main() {}
+//! `patois`: arguments and terminal output. It never links libtorch, and starts `patois-trainer` for work that needs it.
+
+mod args;
+mod check;
+mod cluster;
+mod doctor;
+mod output;
+mod progress;
+mod run_folder;
+mod score;
+mod train;
+mod trainer;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(&format!("error: {error:#}\n"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Train { job, out, devices, json } => train::run(job.assemble()?, &out, &devices.chosen(), json),
+        Command::Translate(translate) => translate.run(),
+        Command::Score(score) => score.run(),
+        Command::Init(job) => output::text(&job.assemble()?.to_toml()?),
+        Command::Check { job, json } => check::run(job.assemble()?, json),
+        Command::Submit { job, client } => block_on(cluster::submit(check::submission(job.assemble()?)?, client)),
+        Command::Jobs(client) => block_on(cluster::jobs(client)),
+        Command::Status(target) => block_on(cluster::status(target)),
+        Command::Logs { target, follow } => block_on(cluster::logs(target, follow)),
+        Command::Wait(target) => block_on(cluster::wait(target)),
+        Command::Cancel(target) => block_on(cluster::cancel(target)),
+        Command::Download { target, run } => block_on(cluster::download(target, &run)),
+        Command::Coordinator { etcd, listen, http, root } => {
+            block_on(patois_coordinator::serve(patois_coordinator::Options { etcd, listen, http, root }))
+        }
+        Command::Worker { cluster, devices, http, advertise } => {
+            let (coordinators, devices) = (cluster.urls, devices.chosen());
+            block_on(patois_agent::work(patois_agent::Options { coordinators, devices, http, advertise }))
+        }
+        Command::Doctor(doctor) => doctor.run(),
+        Command::Bench(bench) => bench.run(),
+        Command::DemoData { dir, sentences, seed } => patois_corpus::demo::write(&dir, sentences, seed),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(work)
+}

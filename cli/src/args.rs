@@ -1,0 +1,213 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use patois_agent::Devices;
+use patois_job::{Aligned, Flags, Job, Recipe, parse_aligned, parse_named_file, parse_setting};
+
+use crate::{doctor, score, trainer};
+
+/// Trains translation models for languages and dialects with little or no parallel text.
+#[derive(Parser)]
+#[command(name = "patois", version, after_help = EXAMPLE)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXAMPLE: &str = "Example:
+  patois train --mono dsb=mono.dsb --mono hsb=mono.hsb --time 15m --out run
+  patois translate run --from dsb --to hsb < text.dsb";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train on this machine; run it again to resume
+    #[command(after_help = EXAMPLE)]
+    Train {
+        #[command(flatten)]
+        job: JobArgs,
+        /// The run's folder: new, empty, or an earlier run on the same text
+        #[arg(long, value_name = "RUN")]
+        out: PathBuf,
+        #[command(flatten)]
+        devices: DeviceArgs,
+        /// Print the final status as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Translate standard input, a line for a line
+    Translate(trainer::Translate),
+    /// Score translations with BLEU and chrF
+    Score(score::Score),
+    /// Print a commented job file
+    Init(JobArgs),
+    /// Check a job and its files, and list its stages
+    Check {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Queue a job on a cluster, and print its id
+    Submit {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+    /// List a cluster's jobs
+    Jobs(ClientArgs),
+    /// Show where a job stands
+    Status(Target),
+    /// Print a job's log
+    Logs {
+        #[command(flatten)]
+        target: Target,
+        /// Keep printing until the job ends
+        #[arg(short, long, conflicts_with = "json")]
+        follow: bool,
+    },
+    /// Show a job's progress until it ends; fails unless the job is done
+    Wait(Target),
+    /// Stop a job
+    Cancel(Target),
+    /// Copy a finished job's model and metrics to this machine
+    Download {
+        #[command(flatten)]
+        target: Target,
+        /// A new or empty folder
+        run: PathBuf,
+    },
+    /// Run a cluster's coordinator
+    Coordinator {
+        /// etcd's members
+        #[arg(long, value_name = "URL", value_delimiter = ',', default_value = patois_coordinator::DEFAULT_ETCD)]
+        etcd: Vec<String>,
+        /// Where clients and workers connect; loopback only
+        #[arg(long, value_name = "ADDR", default_value = patois_coordinator::DEFAULT_LISTEN)]
+        listen: SocketAddr,
+        /// Serve /metrics here
+        #[arg(long, value_name = "ADDR")]
+        http: Option<SocketAddr>,
+        /// The storage folder, which every worker must see at the same path
+        #[arg(long, value_name = "DIR", value_parser = folder)]
+        root: PathBuf,
+    },
+    /// Lend this machine's devices to a cluster
+    Worker {
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        #[command(flatten)]
+        devices: DeviceArgs,
+        /// Serve /metrics here
+        #[arg(long, value_name = "ADDR")]
+        http: Option<SocketAddr>,
+        /// The address at which other workers reach this one
+        #[arg(long, value_name = "HOST", default_value = patois_agent::DEFAULT_ADVERTISE)]
+        advertise: String,
+    },
+    /// Check libraries, devices, collectives and storage
+    Doctor(doctor::Doctor),
+    /// Time training steps on random text, and print one line of JSON
+    Bench(trainer::Bench),
+    /// Write text in a small made-up language (std) and a dialect of it (dia)
+    #[command(hide = true)]
+    DemoData {
+        /// Gets mono, train, valid and test files
+        dir: PathBuf,
+        /// Lines in each mono and train file
+        #[arg(long, value_name = "N", default_value_t = 6000)]
+        sentences: usize,
+        /// Each seed gives another language
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        seed: u64,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("text").args(["file", "mono", "parallel"]).multiple(true).required(true)))]
+pub struct JobArgs {
+    /// A job file. Flags add to its files and replace its settings
+    #[arg(value_name = "JOB.toml")]
+    file: Option<PathBuf>,
+    /// Text in one language, a sentence a line; repeat for each file
+    #[arg(long, value_name = "LANG=FILE", value_parser = parse_named_file)]
+    mono: Vec<(String, PathBuf)>,
+    /// Two files that translate each other line by line; may be repeated
+    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
+    parallel: Vec<Aligned>,
+    /// The same, but scored after each training stage and never trained on
+    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
+    valid: Vec<Aligned>,
+    /// auto (the default) or xlm
+    #[arg(long, value_name = "NAME")]
+    recipe: Option<Recipe>,
+    /// A bound on the whole job, such as 90s, 15m or 2h
+    #[arg(long, value_parser = humantime::parse_duration, conflicts_with = "steps")]
+    time: Option<Duration>,
+    /// The length of each training stage
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    steps: Option<u64>,
+    /// Trainers that work together [default: one for each device]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    workers: Option<u32>,
+    /// Decides the first weights, the order of the text and its noise [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
+    seed: Option<u64>,
+    /// Any key of the job file, as in model.width=256; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+}
+
+impl JobArgs {
+    pub fn assemble(self) -> anyhow::Result<Job> {
+        let Self { file, mono, parallel, valid, recipe, time, steps, workers, seed, set } = self;
+        Job::assemble(file.as_deref(), Flags { mono, parallel, valid, recipe, time, steps, workers, seed, set })
+    }
+}
+
+#[derive(Args)]
+pub struct DeviceArgs {
+    /// GPU numbers such as 0,1, or cpu:N for N trainers on the CPU [default: every GPU, or else the CPU]
+    #[arg(long)]
+    devices: Option<Devices>,
+}
+
+impl DeviceArgs {
+    pub fn chosen(self) -> Devices {
+        self.devices.unwrap_or_default()
+    }
+}
+
+#[derive(Args)]
+pub struct ClusterArgs {
+    /// The coordinator, or several with commas between them
+    #[arg(long = "coordinator", value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
+    #[arg(default_value = patois_coordinator::DEFAULT_URL)]
+    pub urls: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ClientArgs {
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The job's id, as `submit` printed it
+    pub id: String,
+    #[command(flatten)]
+    pub client: ClientArgs,
+}
+
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
+    if text.is_empty() || text.contains("://") { Err("give the path of a folder") } else { Ok(text.into()) }
+}

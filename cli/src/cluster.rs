@@ -1,0 +1,81 @@
+//! The commands that talk to a coordinator.
+
+use std::path::Path;
+
+use anyhow::Result;
+use patois_coordinator::Client;
+use patois_job::Submission;
+use patois_proto::Status;
+use serde_json::json;
+
+use crate::args::{ClientArgs, Target};
+use crate::output;
+use crate::progress::{Display, describe, ensure_done};
+
+impl ClientArgs {
+    async fn connect(&self) -> Result<Client> {
+        Client::connect(&self.cluster.urls).await
+    }
+}
+
+pub async fn submit(submission: Submission, client: ClientArgs) -> Result<()> {
+    let status = client.connect().await?.submit(&submission).await?;
+    output::result(client.json, &status, &format!("{}\n", status.id))
+}
+
+pub async fn jobs(client: ClientArgs) -> Result<()> {
+    let jobs = client.connect().await?.jobs().await?;
+    let header = ["id", "state", "workers", "progress"].map(String::from);
+    let rows = jobs.iter().map(|job| [job.id.clone(), job.state.to_string(), job.workers.to_string(), describe(job)]);
+    output::result(client.json, &jobs, &output::table([header].into_iter().chain(rows)))
+}
+
+pub async fn status(Target { id, client }: Target) -> Result<()> {
+    let status = client.connect().await?.status(&id).await?;
+    let rows = [
+        ("id", status.id.clone()),
+        ("state", status.state.to_string()),
+        ("progress", describe(&Status { reason: String::new(), ..status.clone() })),
+        ("workers", status.workers.to_string()),
+        ("restarts", status.restarts.to_string()),
+        ("reason", status.reason.clone()),
+    ];
+    let rows = rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]);
+    output::result(client.json, &status, &output::table(rows))
+}
+
+pub async fn logs(Target { id, client }: Target, follow: bool) -> Result<()> {
+    let mut lines = Vec::new();
+    let each = |line: &str| {
+        if !client.json {
+            return output::text(&format!("{line}\n"));
+        }
+        lines.push(line.to_owned());
+        Ok(())
+    };
+    client.connect().await?.logs(&id, follow, each).await?;
+    output::result(client.json, &lines, "")
+}
+
+pub async fn wait(Target { id, client }: Target) -> Result<()> {
+    let mut display = Display::new();
+    let status = client.connect().await?.wait(&id, |status| display.status(status)).await?;
+    drop(display);
+    let printed = print_state(&status, client.json);
+    ensure_done(&status).and(printed)
+}
+
+pub async fn cancel(Target { id, client }: Target) -> Result<()> {
+    print_state(&client.connect().await?.cancel(&id).await?, client.json)
+}
+
+pub async fn download(Target { id, client }: Target, run: &Path) -> Result<()> {
+    client.connect().await?.download(&id, run).await?;
+    let word = output::quoted(run);
+    output::note(&format!("Done. To translate:\n  patois translate {word} --from LANG --to LANG < input > output\n"));
+    output::result(client.json, &json!({ "id": id, "run": run.to_string_lossy() }), "")
+}
+
+fn print_state(status: &Status, json: bool) -> Result<()> {
+    output::result(json, status, &format!("{}\n", status.state))
+}

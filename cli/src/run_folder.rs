@@ -1,0 +1,122 @@
+//! The folder that `train --out` names. It belongs to one set of training text, and to one process at a time.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use patois_job::{Aligned, Job, Submission};
+use serde::{Deserialize, Serialize};
+
+const MARKER: &str = "patois-run.json";
+const MARKER_VERSION: u64 = 1;
+const JOB: &str = "job.toml";
+const CURE: &str = "give --out a new or empty folder";
+
+/// Digests by language. Settings, paths and validation text may change within a run; these may not.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Marker {
+    version: u64,
+    mono: BTreeMap<String, Vec<String>>,
+    parallel: Vec<BTreeMap<String, String>>,
+}
+
+impl Marker {
+    fn of(Submission { job, digests }: &Submission) -> Self {
+        let digest = |file: &PathBuf| digests[file].clone();
+        let pair = |pair: &Aligned| pair.iter().map(|(language, file)| (language.clone(), digest(file))).collect();
+        let mono = job.data.mono.iter().map(|(language, files)| (language.clone(), files.iter().map(digest).collect()));
+        Self { version: MARKER_VERSION, mono: mono.collect(), parallel: job.data.parallel.iter().map(pair).collect() }
+    }
+
+    fn check_against(&self, stored: &[u8], out: &Path) -> Result<()> {
+        let damaged = || format!("{} is damaged; {CURE}", out.join(MARKER).display());
+        let stored: serde_json::Value = serde_json::from_slice(stored).with_context(damaged)?;
+        let (name, version) = (out.display(), &stored["version"]);
+        ensure!(
+            *version == MARKER_VERSION,
+            "{name} is a run of version {version}, and this Patois reads version {MARKER_VERSION}; use the Patois that \
+             made it, or {CURE}"
+        );
+        let stored = Self::deserialize(stored).with_context(damaged)?;
+        let mut languages = self.mono.keys().chain(stored.mono.keys());
+        let difference = match languages.find(|&language| self.mono.get(language) != stored.mono.get(language)) {
+            Some(language) => format!("the monolingual text of `{language}`"),
+            None if self.parallel != stored.parallel => "the parallel text".into(),
+            None => return Ok(()),
+        };
+        bail!(
+            "{name} holds a run on other text ({difference} differs); {CURE}, or resume with the files that {} names",
+            out.join(JOB).display()
+        )
+    }
+}
+
+pub struct RunFolder {
+    pub path: PathBuf,
+    /// The folders that claiming it made, deepest first.
+    created: Vec<PathBuf>,
+    /// Locked until the process ends.
+    _marker: File,
+}
+
+impl RunFolder {
+    /// Marks a new or empty folder as this job's, or recognises an earlier run. Anything else is left untouched.
+    pub fn claim(out: &Path, submission: &Submission) -> Result<Self> {
+        let name = out.display();
+        let unusable = || format!("cannot train in {name}; {CURE}");
+        let path = std::path::absolute(out).with_context(unusable)?;
+        ensure!(path.to_str().is_some(), "{name} is a path that is not UTF-8; {CURE}");
+        ensure!(path.is_dir() || !path.exists(), "{name} is a file; {CURE}");
+        let marked = path.join(MARKER).metadata().is_ok_and(|marker| marker.len() > 0);
+        if !marked && let Some(entry) = foreign_entry(&path).with_context(unusable)? {
+            bail!("{name} holds something else (such as {entry}), and is no run of `patois train`; {CURE}");
+        }
+
+        let created = path.ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned).collect();
+        fs::create_dir_all(&path).with_context(unusable)?;
+        let mut file = File::options().create(true).append(true).open(path.join(MARKER)).with_context(unusable)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another `patois train` is running in {name}; wait for it, or {CURE}")
+            }
+            outcome => outcome.with_context(unusable)?,
+        }
+        let (marker, stored) = (Marker::of(submission), fs::read(path.join(MARKER)).with_context(unusable)?);
+        if stored.is_empty() {
+            let line = serde_json::to_string(&marker)? + "\n";
+            file.write_all(line.as_bytes()).and_then(|()| file.sync_all()).with_context(unusable)?;
+        } else {
+            marker.check_against(&stored, out)?;
+        }
+        Ok(Self { path, created, _marker: file })
+    }
+
+    /// Keeps the job beside its model. A file that already says the same stays, with its owner's comments.
+    pub fn record(&self, job: &Job) -> Result<()> {
+        let file = self.path.join(JOB);
+        if Job::load(&file).is_ok_and(|stored| stored == *job) {
+            return Ok(());
+        }
+        patois_corpus::write_atomically(&file, |file| Ok(file.write_all(job.to_toml()?.as_bytes())?))
+    }
+
+    /// Undoes the claim on a folder in which training never began.
+    pub fn release_if_unused(self) {
+        if foreign_entry(&self.path).is_ok_and(|entry| entry.is_none()) {
+            let _ = fs::remove_file(self.path.join(MARKER));
+            let _ = self.created.iter().try_for_each(fs::remove_dir);
+        }
+    }
+}
+
+/// The name of anything in the folder but the marker.
+fn foreign_entry(folder: &Path) -> Result<Option<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        entries => entries?,
+    };
+    let mut names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    names.find(|name| !matches!(name, Ok(name) if name == MARKER)).transpose()
+}

@@ -1,0 +1,40 @@
+//! `patois train`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use patois_agent::{Devices, Update};
+use patois_job::Job;
+
+use crate::progress::{Display, ensure_done};
+use crate::run_folder::RunFolder;
+use crate::{block_on, check, output};
+
+pub fn run(job: Job, out: &Path, devices: &Devices, json: bool) -> Result<()> {
+    let submission = check::submission(job.clone())?;
+    let folder = RunFolder::claim(out, &submission)?;
+    let mut display = Display::new();
+    let mut recorded = false;
+    let outcome = block_on(patois_agent::train(submission, &folder.path, devices, |update| {
+        // Not sooner: a job that cannot start, for want of a device, must leave the folder as it was.
+        if !std::mem::replace(&mut recorded, true)
+            && let Err(error) = folder.record(&job)
+        {
+            display.log(&format!("warning: {error:#}"));
+        }
+        match update {
+            Update::Status(status) => display.status(status),
+            Update::Log(line) => display.log(line),
+        }
+    }));
+    drop(display);
+    let status = outcome.inspect_err(|_| folder.release_if_unused())?;
+    let printed = output::result(json, &status, "");
+    ensure_done(&status)?;
+
+    let languages = job.languages();
+    let run = output::quoted(out);
+    let (from, to) = (&languages[0], &languages[1]);
+    output::note(&format!("Done. To translate:\n  patois translate {run} --from {from} --to {to} < input > output\n"));
+    printed
+}
