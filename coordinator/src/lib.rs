@@ -27,6 +27,5 @@ pub use storage::Storage;
 
 pub const DEFAULT_ETCD: &str = "http://127.0.0.1:2379";
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7700";
-pub const DEFAULT_HTTP: &str = "127.0.0.1:7701";
 /// Where clients and workers find a coordinator that listens on [`DEFAULT_LISTEN`].
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7700";

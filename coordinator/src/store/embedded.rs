@@ -28,10 +28,6 @@ impl Embedded {
         }
     }
 
-    pub fn exists(folder: &Path) -> bool {
-        folder.join("lock").is_file()
-    }
-
     async fn at<T: Send + 'static>(
         &self,
         key: &str,

@@ -123,7 +123,10 @@ mod tests {
         assert_eq!(child.report().await, Some(Report::Stopped));
         assert_eq!(child.report().await, None);
         let cause = child.autopsy().await;
-        assert!(cause.contains("exit status: 7") && cause.contains("100\n") && cause.contains("got \"stop\""), "{cause}");
+        assert!(
+            cause.contains("exit status: 7") && cause.contains("100\n") && cause.contains("got \"stop\""),
+            "{cause}"
+        );
         assert_eq!(cause.lines().count(), 1 + TAIL_LINES);
     }
 }

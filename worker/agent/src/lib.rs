@@ -11,6 +11,6 @@ mod slot;
 mod worker;
 
 pub use devices::Devices;
-pub use local::{Update, holds_run, train};
+pub use local::{Update, train};
 pub use patois_proto::{State, Status};
 pub use worker::{DEFAULT_ADVERTISE, Options, work};

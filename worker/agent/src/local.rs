@@ -27,11 +27,6 @@ pub enum Update<'a> {
     Log(&'a str),
 }
 
-/// Whether [`train`] has used this folder. It marks the folder before it writes anything else there.
-pub fn holds_run(out: &Path) -> bool {
-    Embedded::exists(&out.join(STORE))
-}
-
 /// Runs the job in `out`, or carries on from what is there, and returns its last status: done, failed (see its
 /// reason), or paused by Ctrl-C or SIGTERM, which this function handles.
 pub async fn train(

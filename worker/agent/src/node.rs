@@ -55,7 +55,9 @@ impl Node {
             join.push_devices(if matches!(device, Device::Cpu { .. }) { DeviceKind::Cpu } else { DeviceKind::Cuda });
             let (slot, orders) = unbounded_channel();
             let command = Command::Serve { device, host: host.into() };
-            tasks.spawn(Slot { index, command, echo, orders, reports: sender.clone(), metrics: training.clone() }.serve());
+            tasks.spawn(
+                Slot { index, command, echo, orders, reports: sender.clone(), metrics: training.clone() }.serve(),
+            );
             slots.push(slot);
         }
         Ok(Self { join, slots, tasks, reports, busy: BTreeMap::new(), registry, connected })
