@@ -11,15 +11,18 @@ use crate::words::{BOUNDARY, UNKNOWN, Vocabulary, is_word};
 
 // Weights of the prior's features, in nats.
 const CONTEXT: f32 = 15.0;
-const NO_CONTEXT: f32 = -0.2;
 const SIMILARITY: f32 = 4.0;
 const FREQUENCY: f32 = 1.0;
-const KNOWN: f32 = 2.0;
+const KNOWN: f32 = 3.5;
 const PLAUSIBILITY: f32 = 0.3;
+/// The CSLS that speaks neither for a pair nor against it.
+const NEUTRAL_CSLS: f32 = -0.2;
+/// The vector of a word seen this often is half believed.
+const DOUBT: f32 = 5.0;
 /// The spelling probability granted to any pair, since not every translation is a cognate.
 const UNRELATED: f32 = 0.001;
 /// The prior is worth this many sightings, plus this share of the word's.
-const PRIOR_COUNT: f32 = 2.0;
+const PRIOR_COUNT: f32 = 1.0;
 const PRIOR_SHARE: f32 = 0.1;
 const MOST_CANDIDATES: usize = 6;
 const WIDEST_GAP: f32 = 5.0;
@@ -56,7 +59,7 @@ pub struct Proposer<'a> {
 }
 
 impl Proposer<'_> {
-    /// Never empty, and best first. `links` counts what the word was translated as, `BOUNDARY` meaning nothing.
+    /// Best first, with a word among them. `links` counts what the word was translated as, `BOUNDARY` meaning nothing.
     pub fn propose(&self, key: &str, links: &[(u32, f32)]) -> Vec<Candidate> {
         if !is_word(key) {
             return vec![Candidate::new(self.target, self.target.vocabulary.id(key), key, 0.0)];
@@ -75,7 +78,8 @@ impl Proposer<'_> {
         }
         candidates.iter_mut().for_each(|candidate| candidate.score = (candidate.score / (weight + linked)).ln());
         candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let floor = candidates[0].score - WIDEST_GAP;
+        let floor =
+            candidates.iter().find(|candidate| !candidate.is_drop()).map_or(0.0, |best| best.score) - WIDEST_GAP;
         candidates.into_iter().take(MOST_CANDIDATES).filter(|candidate| candidate.score >= floor).collect()
     }
 
@@ -99,9 +103,10 @@ impl Proposer<'_> {
         let log_count = |words: &Vocabulary, id| (words.occurrences(id) * smaller / words.total + 1.0).ln();
         let candidate = |id: u32, text: &str, spelled: f32, bonus: f32| {
             let context = self.space.and_then(|(space, side)| space.csls(side, word, id));
+            let evidence = source.occurrences(word).min(target.occurrences(id));
             let score = (spelled + UNRELATED).ln()
                 + SIMILARITY * (similarity(key, text) - 0.3).max(0.0)
-                + CONTEXT * context.unwrap_or(NO_CONTEXT)
+                + CONTEXT * context.map_or(0.0, |csls| csls - NEUTRAL_CSLS) * evidence / (evidence + DOUBT)
                 - FREQUENCY * (log_count(source, word) - log_count(target, id)).abs();
             Candidate::new(self.target, id, text, score + bonus)
         };

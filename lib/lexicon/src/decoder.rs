@@ -7,12 +7,14 @@ use crate::language_model::{LanguageModel, State};
 use crate::words::BOUNDARY;
 
 const BEAM: usize = 6;
+/// In nats below the best hypothesis.
 const BEAM_WIDTH: f32 = 5.0;
-const MODEL_WEIGHT: f32 = 0.8;
+const MODEL_WEIGHT: f32 = 0.9;
 /// How many words a word may overtake.
-const REACH: usize = 2;
+const REACH: usize = 3;
 const JUMP_COST: f32 = 1.5;
-const INSERT_BONUS: f32 = 0.0;
+/// Offsets the language model's liking for short sentences.
+const INSERT_BONUS: f32 = 1.0;
 
 #[derive(Clone, Copy)]
 pub enum Step<'a> {
@@ -30,6 +32,8 @@ pub struct Slot<'a> {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Decoder {
     pub reorders: bool,
+    /// The weight of the candidates' own scores. Below 1, the language model can overturn a habit.
+    pub trust: f32,
     /// For the target's function words, the log probability that one is inserted at any given place.
     pub insertions: Vec<f32>,
 }
@@ -83,10 +87,13 @@ impl Decoder {
             let (open, done) = (from.open + done.trailing_ones() as usize, done >> done.trailing_ones());
             for candidate in ahead[jump].candidates {
                 let step = Some(Step::Translate(from.open + jump, candidate));
-                let score = from.score + candidate.score - JUMP_COST * jump as f32;
+                let score = from.score + self.trust * candidate.score - JUMP_COST * jump as f32;
                 let next = Hypothesis { score, open, done, steps: [None, step], ..from };
                 if candidate.is_drop() {
-                    offer(beam, next);
+                    // Every run of words keeps its last.
+                    if ahead.get(jump + 1).is_some_and(|slot| slot.movable) {
+                        offer(beam, next);
+                    }
                     continue;
                 }
                 let (fit, state) = model.step(from.state, candidate.word);

@@ -1,32 +1,31 @@
 //! Rounds of translating both samples, and learning from the links on which the two directions agree.
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use crate::candidates::Proposer;
 use crate::decoder::{Decoder, Slot, Step};
 use crate::language::Language;
 use crate::language_model::FUNCTION_WORDS;
+use crate::links::{Counts, Links, agree};
 use crate::mapping::{Mapping, Pair, Space, mutual};
 use crate::spelling::{Rules, similarity};
 use crate::translator::Translator;
 use crate::vectors;
 use crate::words::{BOUNDARY, UNKNOWN, is_word};
 
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 6;
 /// How much of each sample a round translates.
-const ROUND_TOKENS: usize = 100000;
-const MOST_ENTRIES: usize = 100000;
+const ROUND_TOKENS: usize = 100_000;
+/// The decoder's trust in the lexicon rises from this to 1, so that early mistakes can be undone.
+const FIRST_TRUST: f32 = 0.6;
+/// Rarer words get their candidates when they are met, by spelling alone.
+const MOST_ENTRIES: usize = 100_000;
 /// Languages less close than this are taken to differ in word order and function words too.
-const DISTANT: f32 = 0.5;
-const ONE_SIDED: f32 = 0.05;
-const BACKWARD: f32 = 0.5;
+const DISTANT: f32 = 0.45;
 /// The share of a function word's uses that is presumed to have no counterpart.
 const UNLINKED: f32 = 0.05;
 
-/// For each source word, how often it stood for each target word, or for none (`BOUNDARY`).
-type Links = Vec<Vec<(u32, f32)>>;
-
+/// What has been learned so far.
 struct Round<'a> {
     languages: &'a [Language; 2],
     space: Space,
@@ -38,29 +37,27 @@ struct Round<'a> {
 /// Both directions, and the languages' closeness.
 pub fn induce(languages: &[Language; 2], samples: &[Vec<Vec<u32>>; 2], seed: u64) -> ([Translator; 2], f64) {
     let vocabularies = [&languages[0].vocabulary, &languages[1].vocabulary];
+    let sizes = vocabularies.map(|vocabulary| vocabulary.words.len());
     let mapping = Mapping::new(vocabularies, both(|side| vectors::train(vocabularies[side], &samples[side], seed)));
     let space = mapping.self_learn();
     let mut round = Round { languages, pairs: space.pairs(), space, links: Default::default(), reorders: false };
     round.reorders = round.closeness() < DISTANT;
     for number in 0..ROUNDS {
-        let parts = both(|side| {
-            let stride = (vocabularies[side].total as usize).div_ceil(ROUND_TOKENS);
-            samples[side].iter().skip(number % stride).step_by(stride).collect::<Vec<_>>()
+        let trust = FIRST_TRUST + (1.0 - FIRST_TRUST) * number as f32 / (ROUNDS - 1) as f32;
+        let counts = both(|side| {
+            let stride = (vocabularies[side].total as usize).div_ceil(ROUND_TOKENS).min(samples[side].len());
+            let part: Vec<_> = samples[side].iter().skip(number % stride).step_by(stride).collect();
+            let mut counts = Counts::default();
+            round.link(side, &part, trust).into_iter().for_each(|link| *counts.entry(link).or_default() += 1.0);
+            counts
         });
-        let translators = both(|side| {
-            let mut used = vec![false; vocabularies[side].words.len()];
-            parts[side].iter().copied().flatten().for_each(|&id| used[id as usize] = true);
-            round.translator(side, &used)
-        });
-        let counts = both(|side| round.count_links(side, &translators[side], &parts[side]));
-        round.links = both(|side| round.agree(side, &counts));
-        round.pairs = mutual(&both(|side| {
-            round.links[side].iter().map(|links| links.iter().map(|link| link.0).take(1).collect()).collect()
-        }));
-        round.space = mapping.fit(&round.pairs, usize::MAX);
+        round.links = both(|side| agree(&counts[side], &counts[1 - side], sizes[side]));
+        let first_choices = |links: &Links| links.iter().map(|links| links.first().map(|link| link.0)).collect();
+        round.pairs = mutual(round.links.each_ref().map(first_choices));
+        round.space = mapping.refit(&round.pairs);
     }
-    let entries = |side: usize| vec![true; vocabularies[side].words.len().min(MOST_ENTRIES)];
-    (both(|side| round.translator(side, &entries(side))), round.closeness().into())
+    let translators = both(|side| round.translator(side, &vec![true; sizes[side].min(MOST_ENTRIES)]));
+    (translators, round.closeness().into())
 }
 
 pub fn both<T: Send>(work: impl Fn(usize) -> T + Sync) -> [T; 2] {
@@ -68,6 +65,7 @@ pub fn both<T: Send>(work: impl Fn(usize) -> T + Sync) -> [T; 2] {
 }
 
 impl Round<'_> {
+    /// The pairs of words as (source id, source, target).
     fn spelled_pairs(&self, side: usize) -> impl Iterator<Item = (u32, &str, &str)> {
         let text = |side: usize, pair: &Pair| self.languages[side].vocabulary.words[pair[side] as usize].as_str();
         let pairs = self.pairs.iter().map(move |pair| (pair[side], text(side, pair), text(1 - side, pair)));
@@ -84,25 +82,24 @@ impl Round<'_> {
         alike / total.max(1.0)
     }
 
+    /// A translator with candidates for the wanted source ids.
     fn translator(&self, side: usize, wanted: &[bool]) -> Translator {
         let (source, target) = (&self.languages[side], &self.languages[1 - side]);
         let rules = Rules::learn(&self.spelled_pairs(side).map(|(_, word, other)| (word, other)).collect::<Vec<_>>());
         let proposer = Proposer { source, target, rules: &rules, space: Some((&self.space, side)) };
-        let table = wanted.par_iter().zip(&source.vocabulary.words).enumerate().map(|(id, (&wanted, key))| {
-            if wanted { proposer.propose(key, &self.links_of(side, id)) } else { Vec::new() }
-        });
+        let candidates = |id: usize| proposer.propose(&source.vocabulary.words[id], &self.links_of(side, id));
+        let table = (0..wanted.len()).into_par_iter().map(|id| if wanted[id] { candidates(id) } else { Vec::new() });
         let table = table.collect();
+
+        // A word is inserted in this direction as often as it is dropped in the other.
         let insertion = |id| {
             let links = self.links_of(1 - side, id);
             let unlinked = links.iter().find(|link| link.0 == BOUNDARY).map_or(0.0, |link| link.1);
             let share = unlinked / (links.iter().map(|link| link.1).sum::<f32>() + 1.0);
             (share.max(UNLINKED) * target.vocabulary.occurrences(id as u32) / target.vocabulary.total).ln()
         };
-        Translator {
-            table,
-            rules,
-            decoder: Decoder { reorders: self.reorders, insertions: (0..FUNCTION_WORDS).map(insertion).collect() },
-        }
+        let insertions = (0..FUNCTION_WORDS).map(insertion).collect();
+        Translator { table, rules, decoder: Decoder { reorders: self.reorders, trust: 1.0, insertions } }
     }
 
     fn links_of(&self, side: usize, id: usize) -> Vec<(u32, f32)> {
@@ -113,39 +110,20 @@ impl Round<'_> {
         links
     }
 
-    /// How often each pair was linked, scaled up to the smaller of the two whole samples.
-    fn count_links(&self, side: usize, translator: &Translator, sentences: &[&Vec<u32>]) -> FxHashMap<Pair, f32> {
-        let (source, target) = (&self.languages[side], &self.languages[1 - side]);
+    /// Translates the sentences, and lists what each word became.
+    fn link(&self, side: usize, sentences: &[&Vec<u32>], trust: f32) -> Vec<Pair> {
+        let (source, target) = (&self.languages[side].vocabulary, &self.languages[1 - side].model);
+        let mut used = vec![false; source.words.len()];
+        sentences.iter().copied().flatten().for_each(|&id| used[id as usize] = true);
+        let Translator { table, decoder, .. } = self.translator(side, &used);
+        let decoder = Decoder { trust, ..decoder };
+        let slot = |&id: &u32| Slot { candidates: &table[id as usize], movable: is_word(&source.words[id as usize]) };
         let links = sentences.par_iter().flat_map_iter(|sentence| {
-            let slots = sentence.iter().map(|&id| Slot {
-                candidates: &translator.table[id as usize],
-                movable: is_word(&source.vocabulary.words[id as usize]),
-            });
-            translator.decoder.decode(&target.model, &slots.collect::<Vec<_>>()).into_iter().map(|step| match step {
+            decoder.decode(target, &sentence.iter().map(slot).collect::<Vec<_>>()).into_iter().map(|step| match step {
                 Step::Translate(at, candidate) => [sentence[at], candidate.word.id],
                 Step::Insert(id) => [BOUNDARY, id],
             })
         });
-        let mut counts = FxHashMap::default();
-        for link in links.filter(|link| link[1] != UNKNOWN).collect::<Vec<_>>() {
-            *counts.entry(link).or_default() += 1.0;
-        }
-        counts
-    }
-
-    /// The geometric mean of both directions' counts, so that neither can funnel many words into a common one.
-    fn agree(&self, side: usize, counts: &[FxHashMap<Pair, f32>; 2]) -> Links {
-        let mut links = vec![Vec::new(); self.languages[side].vocabulary.words.len()];
-        let reversed = counts[1 - side].keys().map(|&[other, word]| [word, other]);
-        for [word, other] in
-            counts[side].keys().copied().chain(reversed.filter(|link| !counts[side].contains_key(link)))
-        {
-            let forward = counts[side].get(&[word, other]).unwrap_or(&0.0);
-            let backward = counts[1 - side].get(&[other, word]).unwrap_or(&0.0);
-            let count = forward.powf(1.0 - BACKWARD) * backward.powf(BACKWARD) + ONE_SIDED * (forward + backward);
-            links[word as usize].push((other, count));
-        }
-        links.iter_mut().for_each(|links| links.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))));
-        links
+        links.filter(|link| link[1] != UNKNOWN).collect()
     }
 }

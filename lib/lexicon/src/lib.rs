@@ -6,6 +6,7 @@ mod induction;
 mod language;
 mod language_model;
 mod letters;
+mod links;
 mod mapping;
 mod spelling;
 mod surface;
@@ -13,11 +14,13 @@ mod translator;
 mod vectors;
 mod words;
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use bincode::Options;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::induction::both;
 use crate::language::Language;
@@ -26,6 +29,8 @@ use crate::words::Vocabulary;
 
 const FORMAT: &str = "patois-lexicon ";
 const VERSION: &str = "1";
+/// A longer sample is thinned evenly, which bounds time, memory and the file's size.
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -44,7 +49,11 @@ pub struct Lexicon {
 impl Lexicon {
     /// Takes raw NFC sentences. The result does not depend on the number of threads.
     pub fn induce(a: &[String], b: &[String], seed: u64) -> Result<Self> {
-        let [(words_a, a), (words_b, b)] = both(|side| Vocabulary::count([a, b][side]));
+        let [(words_a, a), (words_b, b)] = both(|side| {
+            let lines = [a, b][side];
+            let stride = lines.iter().map(String::len).sum::<usize>().div_ceil(MOST_BYTES).max(1);
+            Vocabulary::count(lines.iter().filter(|line| !line.trim().is_empty()).step_by(stride))
+        });
         for (name, sentences) in [("first", &a), ("second", &b)] {
             ensure!(
                 !sentences.is_empty(),
@@ -57,9 +66,9 @@ impl Lexicon {
     }
 
     pub fn write(&self, to: &mut dyn Write) -> Result<()> {
-        let body = bincode::serialize(self)?;
-        let mut to = BufWriter::new(to);
+        let body = bincode::options().serialize(self)?;
         writeln!(to, "{FORMAT}{VERSION}")?;
+        to.write_all(&xxh3_64(&body).to_le_bytes())?;
         to.write_all(&body)?;
         Ok(to.flush()?)
     }
@@ -74,7 +83,9 @@ impl Lexicon {
             version == VERSION,
             "{name} is a lexicon of version {version:.20}, and this Patois reads version {VERSION}; induce it again"
         );
-        bincode::deserialize(parts.next().unwrap_or_default())
+        let body = parts.next().and_then(|rest| rest.split_first_chunk());
+        let body = body.filter(|(sum, body)| u64::from_le_bytes(**sum) == xxh3_64(body));
+        body.and_then(|(_, body)| bincode::options().deserialize(body).ok())
             .with_context(|| format!("{name} is damaged; induce it again"))
     }
 

@@ -4,16 +4,21 @@ use nalgebra::DMatrix;
 use rapidfuzz::distance::levenshtein;
 use rayon::prelude::*;
 
-use crate::spelling::unaccented;
+use crate::spelling::romanise;
 use crate::vectors::{normalise, power};
 use crate::words::Vocabulary;
 
 const ROUNDS: usize = 10;
+/// The first round matches only this many of the most frequent words.
+const FIRST_WORDS: usize = 400;
+/// What spelling similarity and a gap in log frequency are worth beside CSLS.
 const SPELLING_WEIGHT: f32 = 0.5;
 const FREQUENCY_WEIGHT: f32 = 0.06;
-const WHITENING: f32 = 0.5;
+/// Only for the decoder's pairs: with the noisy pairs of self-learning, whitening fits the noise.
+const WHITENING: f32 = 0.3;
 const REWEIGHTING: f32 = 0.5;
-const FIRST_WORDS: usize = 500;
+/// A seed pair's least spelling similarity, out of 255.
+const SEED_SIMILARITY: u8 = 160;
 const FEW_SEEDS: usize = 50;
 const NEIGHBOURS: usize = 10;
 const SHORTLIST: usize = 12;
@@ -40,12 +45,8 @@ pub struct Space {
 impl Mapping {
     pub fn new(vocabularies: [&Vocabulary; 2], vectors: [DMatrix<f32>; 2]) -> Self {
         let sizes = [0, 1].map(|side| vectors[side].ncols());
-        let [a, b] = [0, 1].map(|side| {
-            vocabularies[side].words[..sizes[side]]
-                .iter()
-                .map(|word| unaccented(word).collect())
-                .collect::<Vec<Vec<_>>>()
-        });
+        let [a, b] = [0, 1]
+            .map(|side| vocabularies[side].words[..sizes[side]].iter().map(|word| romanise(word)).collect::<Vec<_>>());
         let similarities = a.par_iter().flat_map_iter(|word| {
             let word = levenshtein::BatchComparator::new(word.iter().copied());
             b.iter().map(move |other| (255.0 * word.normalized_similarity(other.iter().copied())) as u8)
@@ -63,30 +64,34 @@ impl Mapping {
     pub fn self_learn(&self) -> Space {
         let sizes = [0, 1].map(|side| self.vectors[side].ncols());
         let by_spelling = [0, 1].map(|side| {
-            let best = |word| top(self.affinities(side, word), 1).iter().map(|best| best.0).collect();
+            let best = |word| top(self.affinities(side, word), 1).first().map(|best| best.0);
             (0..sizes[side]).map(best).collect()
         });
-        let mut pairs = mutual(&by_spelling);
-        pairs.retain(|&[a, b]| self.spelling[0][(b as usize, a as usize)] > 160);
+        let mut pairs = mutual(by_spelling);
+        pairs.retain(|&[a, b]| self.spelling[0][(b as usize, a as usize)] > SEED_SIMILARITY);
         if pairs.len() < FEW_SEEDS {
-            // As between two scripts: frequency rank is the only other clue.
+            // Frequency rank is the only other clue.
             pairs.extend((0..FEW_SEEDS.min(sizes[0]).min(sizes[1]) as u32).map(|rank| [rank, rank]));
         }
         for round in 0..ROUNDS {
-            pairs = self.fit(&pairs, FIRST_WORDS + round * FIRST_WORDS / 3).pairs();
+            pairs = self.fit(&pairs, FIRST_WORDS + round * FIRST_WORDS / 3, 0.0).pairs();
         }
-        self.fit(&pairs, usize::MAX)
+        self.fit(&pairs, usize::MAX, 0.0)
+    }
+
+    pub fn refit(&self, pairs: &[Pair]) -> Space {
+        self.fit(pairs, usize::MAX, WHITENING)
     }
 
     /// Whitens both spaces and rotates them onto each other, stressing the directions in which the pairs agree.
-    pub fn fit(&self, pairs: &[Pair], most_words: usize) -> Space {
+    fn fit(&self, pairs: &[Pair], most_words: usize, whitening: f32) -> Space {
         let covered = |pair: &&Pair| (0..2).all(|side| (pair[side] as usize) < self.vectors[side].ncols());
         let pairs: Vec<_> = pairs.iter().filter(covered).collect();
         let [(whiten_a, a), (whiten_b, b)] = [0, 1].map(|side| {
             let all = &self.vectors[side];
             let paired = DMatrix::from_fn(all.nrows(), pairs.len(), |row, at| all[(row, pairs[at][side] as usize)]);
             let ridge = DMatrix::identity(all.nrows(), all.nrows());
-            let whiten = power(&paired * paired.transpose() + ridge, -WHITENING);
+            let whiten = power(&paired * paired.transpose() + ridge, -whitening);
             let whitened = &whiten * paired;
             (whiten, whitened)
         });
@@ -131,7 +136,7 @@ impl Mapping {
 
 impl Space {
     pub fn pairs(&self) -> Vec<Pair> {
-        mutual(&self.shortlists)
+        mutual(self.shortlists.each_ref().map(|lists| lists.iter().map(|list| list.first().copied()).collect()))
     }
 
     pub fn shortlist(&self, side: usize, word: u32) -> &[u32] {
@@ -147,11 +152,9 @@ impl Space {
 }
 
 /// The words that are each other's first choice.
-pub fn mutual(choices: &[Vec<Vec<u32>>; 2]) -> Vec<Pair> {
-    let first = |side: usize, word: u32| choices[side].get(word as usize)?.first().copied();
-    (0..choices[0].len() as u32)
-        .filter_map(|a| first(0, a).filter(|&b| first(1, b) == Some(a)).map(|b| [a, b]))
-        .collect()
+pub fn mutual([forward, backward]: [Vec<Option<u32>>; 2]) -> Vec<Pair> {
+    let pairs = (0..).zip(forward).filter_map(|(a, b)| Some([a, b?]));
+    pairs.filter(|&[a, b]| backward[b as usize] == Some(a)).collect()
 }
 
 /// The highest scores with their indices, best first.

@@ -4,7 +4,6 @@ use rapidfuzz::distance::levenshtein;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 /// The letters that a rule sees, in the order in which it takes them in.
 const OFFSETS: [isize; 6] = [0, 1, -1, 2, -2, 3];
@@ -149,12 +148,12 @@ fn align(word: &[char], other: &[char], score: impl Fn(char, &[char]) -> f32) ->
     Some((pieces, total))
 }
 
-pub fn unaccented(word: &str) -> impl Iterator<Item = char> {
-    word.nfd().filter(|&letter| !is_combining_mark(letter))
+/// The word in plain Latin letters, so that accents and scripts do not hide a likeness.
+pub fn romanise(word: &str) -> Vec<u8> {
+    deunicode::deunicode(word).to_ascii_lowercase().into_bytes()
 }
 
-/// Normalised Levenshtein similarity, accents aside.
+/// Normalised Levenshtein similarity of the romanised words.
 pub fn similarity(a: &str, b: &str) -> f32 {
-    let [a, b] = [a, b].map(|word| unaccented(word).collect::<Vec<_>>());
-    levenshtein::normalized_similarity(a.iter().copied(), b.iter().copied()) as f32
+    levenshtein::normalized_similarity(romanise(a), romanise(b)) as f32
 }

@@ -7,18 +7,24 @@ use rustc_hash::FxHashMap;
 
 use crate::words::{BOUNDARY, Vocabulary};
 
+/// Words seen less often get no vector, unless that leaves too few: theirs would be mostly noise.
+const RAREST: u32 = 4;
+const FEWEST_WORDS: usize = 1500;
 const MOST_WORDS: usize = 4000;
-const DIMENSIONS: usize = 100;
+const DIMENSIONS: usize = 128;
+/// Contexts are the two words on each side, kept apart, and all words this near, which survive a change of order.
+const WINDOW: usize = 12;
+const NEARBY_WEIGHT: f32 = 1.5;
 const CONTEXT_SMOOTHING: f32 = 0.75;
+/// Rows are divided by this power of their squared length, or frequent words would own the SVD.
+const ROW_POWER: f32 = 0.25;
 const SINGULAR_POWER: f32 = 0.5;
-/// The weight of a neighbour on whichever side, which survives a change of word order.
-const UNORDERED: f32 = 1.0;
-const WINDOW: usize = 3;
 const POWER_ITERATIONS: usize = 3;
 
 /// A unit column for each of the most frequent words, by id.
 pub fn train(vocabulary: &Vocabulary, sentences: &[Vec<u32>], seed: u64) -> DMatrix<f32> {
-    let words = vocabulary.counts[1..].iter().take(MOST_WORDS - 1).take_while(|&&count| count > 1).count() + 1;
+    let seen = |times: u32| 1 + vocabulary.counts[1..].partition_point(|&count| count >= times);
+    let words = seen(RAREST).clamp(FEWEST_WORDS, MOST_WORDS).min(seen(2));
     let cells = positive_pmi(sentences, words);
     let rank = DIMENSIONS.min(words);
 
@@ -51,8 +57,9 @@ pub fn train(vocabulary: &Vocabulary, sentences: &[Vec<u32>], seed: u64) -> DMat
     normalise(vectors)
 }
 
-/// (context, word, PMI), sorted. A context is a neighbour two or one to the left, one or two to the right, or near.
+/// (context, word, PMI), sorted. A context is a neighbour and the kind of place that it has.
 fn positive_pmi(sentences: &[Vec<u32>], words: usize) -> Vec<(usize, usize, f32)> {
+    const NEARBY: u32 = 4;
     const KINDS: usize = 5;
     let mut counts = FxHashMap::<(u32, u32), u32>::default();
     for sentence in sentences {
@@ -60,7 +67,8 @@ fn positive_pmi(sentences: &[Vec<u32>], words: usize) -> Vec<(usize, usize, f32)
         for (at, &left) in padded.iter().enumerate().filter(|(_, id)| (**id as usize) < words) {
             for (distance, &right) in (0..).zip(padded[at + 1..].iter().take(WINDOW)) {
                 let sides = (distance < 2).then_some((distance, 2 + distance));
-                for (before, after) in sides.into_iter().chain([(4, 4)]).filter(|_| (right as usize) < words) {
+                for (before, after) in sides.into_iter().chain([(NEARBY, NEARBY)]).filter(|_| (right as usize) < words)
+                {
                     *counts.entry((left * KINDS as u32 + before, right)).or_default() += 1;
                     *counts.entry((right * KINDS as u32 + after, left)).or_default() += 1;
                 }
@@ -84,14 +92,13 @@ fn positive_pmi(sentences: &[Vec<u32>], words: usize) -> Vec<(usize, usize, f32)
     cells.retain_mut(|(context, word, value)| {
         let kind = *context % KINDS;
         let pmi = (*value / by_word[*word][kind] * totals[kind] / by_context[*context]).ln().max(0.0);
-        *value = pmi * if kind == 4 { UNORDERED } else { 1.0 };
+        *value = pmi * if kind == NEARBY as usize { NEARBY_WEIGHT } else { 1.0 };
         norms[*word] += *value * *value;
         *value > 0.0
     });
     cells.iter_mut().for_each(|cell| cell.2 /= norms[cell.1].powf(ROW_POWER));
     cells
 }
-const ROW_POWER: f32 = 0.25;
 
 fn add_scaled(sum: &mut [f32], scale: f32, values: &[f32]) {
     sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value);

@@ -61,9 +61,7 @@ fn token_length(text: &str, after_word: bool) -> usize {
         end += 1 + more;
     }
     match text[end..].strip_prefix(APOSTROPHES) {
-        Some(after) if letters(after) > 1 && end <= letters(after) && end <= 2 || letters(after) > end => {
-            text.len() - after.len()
-        }
+        Some(after) if letters(after) >= end.max(2) => text.len() - after.len(),
         _ => end,
     }
 }
@@ -81,7 +79,7 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     /// Counts the lines' words, and also returns each line as ids.
-    pub fn count(lines: &[String]) -> (Self, Vec<Vec<u32>>) {
+    pub fn count<'a>(lines: impl Iterator<Item = &'a String>) -> (Self, Vec<Vec<u32>>) {
         #[derive(Default)]
         struct Seen<'a> {
             id: u32,
@@ -90,7 +88,7 @@ impl Vocabulary {
         }
         let mut seen = FxHashMap::<String, Seen>::default();
         let mut sentences = Vec::new();
-        for tokens in lines.iter().map(|line| tokenize(line)).filter(|tokens| !tokens.is_empty()) {
+        for tokens in lines.map(|line| tokenize(line)) {
             let ids = tokens.into_iter().map(|token| {
                 let (id, shows_case) = (seen.len() as u32, !token.initial && is_word(&token.key));
                 let word = seen.entry(token.key).or_insert_with(|| Seen { id, ..Seen::default() });
@@ -115,7 +113,8 @@ impl Vocabulary {
             let usual = word.forms.iter().find(|form| form.1 as f32 >= 0.9 * inside as f32);
             words.push(key);
             counts.push(word.count);
-            forms.push(usual.map(|form| form.0.to_owned()));
+            let shouted = |form: &&str| form.chars().count() > 1 && !form.chars().any(char::is_lowercase);
+            forms.push(usual.map(|form| form.0).filter(|form| !shouted(form)).map(str::to_owned));
         }
         sentences.iter_mut().flatten().for_each(|id| *id = ranks[*id as usize]);
         let total = counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f32;
