@@ -5,6 +5,7 @@
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/native_layer_norm_backward.h>
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -56,6 +57,16 @@ Failure patois_fused_adamw(const Tensor* weights, const Tensor* gradients, const
     at::_fused_adamw_(*weights, *gradients, *first, *second, {}, *step, *rate, settings->beta1, settings->beta2,
                       settings->weight_decay, settings->epsilon, /*amsgrad=*/false, /*maximize=*/false, *grad_scale,
                       *skip);
+  });
+}
+
+Failure patois_layer_norm_backward(const Tensor* grad, const Tensor* input, const Tensor* mean,
+                                   const Tensor* inverse_deviation, const Tensor* gain, const Tensor* bias,
+                                   Tensor** results) {
+  return guarded([&] {
+    auto [of_input, of_gain, of_bias] = at::native_layer_norm_backward(
+        *grad, *input, gain->sizes(), *mean, *inverse_deviation, *gain, *bias, {true, true, true});
+    for (const Tensor& result : {of_input, of_gain, of_bias}) *results++ = new Tensor(result);
   });
 }
 

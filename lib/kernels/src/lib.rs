@@ -3,4 +3,5 @@
 #![allow(unsafe_code)]
 
 pub mod collective;
+pub mod ops;
 pub mod shim;

@@ -4,9 +4,11 @@ mod adamw;
 mod device;
 pub(crate) mod ffi;
 mod flash;
+mod norm;
 mod transfer;
 
 pub use adamw::{AdamW, fused_adamw};
 pub use device::{Gpu, cpu_has_bf16, cuda_has_bf16, retain_freed_memory, set_cuda_device};
 pub use flash::{FlashSaved, Varlen, flash_attention, flash_attention_backward};
+pub use norm::layer_norm_backward;
 pub use transfer::{Download, upload};

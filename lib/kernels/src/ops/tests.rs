@@ -1,0 +1,97 @@
+//! Every fused operation against its plain form, on sizes that fill no vector or tile evenly.
+
+use tch::{Device, Kind, Tensor};
+
+use super::*;
+
+/// Runs `case` plainly in f32, and fused in each precision, on the same inputs.
+fn fused_matches_plain(shapes: &[&[i64]], case: impl Fn(&dyn Ops, Vec<Tensor>) -> Vec<Tensor>) {
+    let inputs = |kind| {
+        let wave = |(index, shape): (usize, &&[i64])| {
+            let ramp = Tensor::arange(shape.iter().product::<i64>(), (Kind::Double, Device::Cpu));
+            (((ramp + 17 * index as i64).square() * 0.37).sin() * 2.5)
+                .view(*shape)
+                .to_kind(Kind::BFloat16)
+                .to_kind(kind)
+        };
+        shapes.iter().enumerate().map(wave).collect()
+    };
+    let expected = case(plain(), inputs(Kind::Float));
+    for (kind, tolerance) in [(Kind::Float, 1e-5), (Kind::BFloat16, 2e-2)] {
+        for (index, (found, expected)) in case(tuned(Device::Cpu, kind), inputs(kind)).iter().zip(&expected).enumerate()
+        {
+            let error = ((found.to_kind(Kind::Float) - expected).abs().max() / expected.abs().max()).double_value(&[]);
+            assert!(error < tolerance, "result {index} in {kind:?} is off by {error}");
+        }
+    }
+}
+
+#[test]
+fn gelu_and_its_slope() {
+    fused_matches_plain(&[&[7, 45], &[7, 45]], |ops, x| {
+        let (y, saved) = ops.gelu(&x[0] * 4);
+        vec![y, ops.gelu_backward(x[1].copy(), saved)]
+    });
+}
+
+#[test]
+fn residual_norm() {
+    fused_matches_plain(&[&[9, 40], &[9, 40], &[40], &[40], &[9, 40]], |ops, x| {
+        let affine = Affine { gain: &x[2], bias: &x[3] };
+        let [gain, bias] = [(); 2].map(|()| Tensor::ones([40], (Kind::Float, Device::Cpu)));
+        let (y, saved) = ops.add_norm(x[0].copy(), &x[1], affine, Dropout { rate: 0.0, key: 1 });
+        let (branch, residual) = ops.add_norm_backward(x[4].copy(), saved, affine, Affine { gain: &gain, bias: &bias });
+        vec![y, branch, residual, gain, bias]
+    });
+}
+
+#[test]
+fn attention_within_and_across_sentences() {
+    let own = [0, 1, 6, 41, 57];
+    for (keys, causal) in [(own, false), (own, true), ([0, 19, 20, 23, 57], false)] {
+        fused_matches_plain(&[&[57, 3 * 72], &[57, 72]], |ops, x| {
+            let split = |x: &Tensor| Qkv { q: x.narrow(1, 0, 72), k: x.narrow(1, 72, 72), v: x.narrow(1, 144, 72) };
+            let (layout, grads) = (Layout::new(&own, &keys, 3, causal), x[0].zeros_like());
+            let (out, saved) = ops.attention(&split(&x[0]), &layout);
+            ops.attention_backward(&x[1], &split(&x[0]), &layout, saved, &mut split(&grads));
+            vec![out, grads]
+        });
+    }
+}
+
+#[test]
+fn attention_over_a_cache() {
+    let slots = (Tensor::arange(3 * 19, (Kind::Int64, Device::Cpu)) * 7).remainder(30).view([3, 19]);
+    for lengths in [None, Some(Tensor::from_slice(&[1i64, 19, 16]))] {
+        let lookup = Lookup { slots: slots.copy(), lengths };
+        fused_matches_plain(&[&[3, 48], &[30, 96]], |ops, x| vec![ops.attend_cached(&x[0], &x[1], &lookup, 2)]);
+    }
+}
+
+#[test]
+fn cross_entropy_and_argmax() {
+    fused_matches_plain(&[&[4, 77]], |ops, x| {
+        let (loss, grad) = ops.cross_entropy(&x[0] * 16, &Tensor::from_slice(&[0i64, 76, 5, 33]), 0.1);
+        vec![loss, grad, x[0].gather(1, &ops.argmax(&x[0]).unsqueeze(1), false)]
+    });
+}
+
+#[test]
+fn dropout_keeps_its_share_and_repeats_its_mask_backwards() {
+    let ops = tuned(Device::Cpu, Kind::Float);
+    let ones = || Tensor::ones([500, 64], (Kind::Float, Device::Cpu));
+    let dropout = Dropout { rate: 0.25, key: 0x1234_5678_9abc_def0 };
+    let (mask, saved) = ops.dropout(ones(), dropout);
+    assert!((mask.mean(None).double_value(&[]) - 1.0).abs() < 0.01);
+    assert!(mask.equal(&ops.dropout_backward(ones(), saved)));
+    let other = ops.dropout(ones(), Dropout { key: 0x0fed_cba9_8765_4321, ..dropout }).0;
+    assert!(((&mask * other).mean(None).double_value(&[]) - 1.0).abs() < 0.02, "two keys give unrelated masks");
+
+    let (gain, x) = (ones().get(0), ones().cumsum(1, None).sin());
+    let (affine, sums) = (Affine { gain: &gain, bias: &gain }, ones());
+    let (y, saved) = ops.add_norm(x.copy(), &x.cos(), affine, dropout);
+    let (expected, _) = plain().add_norm(&x * &mask, &x.cos(), affine, Dropout { rate: 0.0, key: 0 });
+    assert!(y.allclose(&expected, 1e-4, 1e-5, false));
+    let (branch, residual) = ops.add_norm_backward(x, saved, affine, Affine { gain: &sums.get(0), bias: &sums.get(1) });
+    assert!(branch.allclose(&(residual * mask), 1e-5, 1e-6, false));
+}
