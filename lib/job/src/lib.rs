@@ -3,14 +3,16 @@
 mod file;
 mod flags;
 mod load;
-mod validate;
-mod write;
 mod recipe;
 mod stage;
+mod training;
+mod validate;
 mod work;
+mod write;
 
 pub use file::*;
 pub use flags::{Flags, parse_aligned, parse_named_file, parse_setting};
 pub use recipe::{next_stage, outline};
 pub use stage::*;
+pub use training::*;
 pub use work::*;

@@ -1,8 +1,150 @@
-//! What each kind of stage does.
+//! What each kind of stage does, and what it reports. Paths of earlier stages' output are relative to the root.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Aligned, Finished, Job, Training};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Work {
-    Publish,
+    /// A task for each corpus, which writes text shards into a folder of its name. Reports [`CleanReport`].
+    Clean {
+        corpora: Vec<RawCorpus>,
+        max_words: usize,
+        shard_lines: usize,
+    },
+    /// A task for each pair, which writes a file of its name. Reports [`LexiconReport`].
+    Lexicon {
+        pairs: Vec<(String, [Sample; 2])>,
+        seed: u64,
+    },
+    /// Writes [`TOKENIZER_FILE`]. Reports [`TokenizerReport`].
+    Tokenizer {
+        samples: Vec<Sample>,
+        vocabulary: usize,
+    },
+    /// A task for each shard of each part, which writes its [`shard_file`]. Reports [`EncodeReport`].
+    Encode {
+        tokenizer: PathBuf,
+        parts: Vec<Part>,
+    },
+    /// Times ever larger candidates while `seconds` of training would suffice for them. Reports [`MeasureReport`].
+    Measure {
+        candidates: Vec<Candidate>,
+        seconds: f64,
+    },
+    /// Reports [`TrainReport`].
+    Train(Box<Training>),
+    Validate {
+        checkpoint: PathBuf,
+        sets: Vec<Aligned>,
+    },
+    Publish {
+        checkpoint: PathBuf,
+        job: Box<Job>,
+        stages: Vec<Finished>,
+    },
+}
+
+pub const TOKENIZER_FILE: &str = "tokenizer.json";
+
+pub fn shard_file(folder: &Path, shard: u32) -> PathBuf {
+    folder.join(format!("{shard:05}.tokens"))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RawCorpus {
+    pub name: String,
+    /// The files of its one or two sides.
+    pub sides: Vec<Vec<PathBuf>>,
+}
+
+/// Lines spread over one side of a cleaned corpus.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub cleaned: PathBuf,
+    pub side: usize,
+    pub lines: usize,
+}
+
+/// The first `shards` text shards of a cleaned corpus, to be encoded into a folder called `name`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub cleaned: PathBuf,
+    pub shards: u32,
+    /// If set, the rows become (word-by-word translation, sentence).
+    pub gloss: Option<Gloss>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gloss {
+    pub lexicon: PathBuf,
+    pub side: usize,
+    /// The sentences are in the first language of the lexicon's pair.
+    pub forward: bool,
+}
+
+/// A size of model, as the training stages that it would have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// Each with its share of the time.
+    pub stages: Vec<(Training, f64)>,
+    /// With fewer steps in all, a smaller model does better.
+    pub least_steps: u64,
+}
+
+impl Candidate {
+    /// The steps of all stages that fit in `seconds`.
+    pub fn steps_in(&self, seconds: f64, step_seconds: &[f64]) -> f64 {
+        self.stages.iter().zip(step_seconds).map(|((_, share), step)| seconds * share / step).sum()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CleanReport {
+    pub kept: u64,
+    pub dropped: BTreeMap<String, u64>,
+    /// For each side.
+    pub words: Vec<u64>,
+    pub shards: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LexiconReport {
+    /// How alike the two languages spell their words, from 0 to 1.
+    pub closeness: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenizerReport {
+    pub vocabulary: usize,
+    /// Every character of the sample.
+    pub alphabet: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EncodeReport {
+    pub sentences: u64,
+    /// For each side; empty if there is no sentence.
+    pub tokens: Vec<u64>,
+    pub too_many_tokens: u64,
+    pub longest: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeasureReport {
+    pub candidate: usize,
+    /// For each of its stages.
+    pub step_seconds: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrainReport {
+    pub checkpoint: PathBuf,
+    /// Spent on the steps that count, over all attempts.
+    pub seconds: f64,
 }

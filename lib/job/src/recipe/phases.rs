@@ -1,0 +1,132 @@
+//! The training stages of each recipe: their objectives, weights and learning rates.
+
+use super::prepare::{Corpora, Corpus};
+use super::{knob, sizes};
+use crate::Objective::*;
+use crate::{Decay, Job, Objective, Recipe, Schedule, Side, Stream};
+
+#[derive(Clone, Copy)]
+pub struct Names {
+    pub train: &'static str,
+    pub validate: Option<&'static str>,
+}
+
+pub const PRETRAIN: Names = Names { train: "pretrain", validate: None };
+pub const WARM_START: Names = Names { train: "warm-start", validate: Some("validate-start") };
+pub const BACK_TRANSLATE: Names = Names { train: "back-translate", validate: Some("validate") };
+pub const TRAIN: Names = Names { train: "train", validate: Some("validate") };
+
+pub struct Phase {
+    pub names: Names,
+    /// Of the training time.
+    pub share: f64,
+    pub streams: Vec<Stream>,
+    /// A factor of the job's learning rate.
+    pub rate: f64,
+    pub warm_up: f64,
+    pub decay: Decay,
+}
+
+fn points(points: &[(f64, f64)]) -> Schedule {
+    Schedule(points.to_vec())
+}
+
+pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
+    let mix = |weights: &[(Objective, Schedule)]| -> Vec<Stream> {
+        let weight = |objective, default| job.train.weights.get(objective).unwrap_or(default);
+        weights
+            .iter()
+            .flat_map(|(objective, default)| streams(job, corpora, *objective, weight(objective, default)))
+            .collect()
+    };
+    let full = || Schedule::constant(1.0);
+    let held_then_down = |until, to| Decay::Schedule(points(&[(until, 1.0), (1.0, to)]));
+    let supervised = corpora.back_translated.is_empty();
+    match job.recipe {
+        Recipe::Auto if supervised => {
+            let (streams, decay) = (mix(&[(Translate, full())]), held_then_down(knob("HOLD", 0.4), 0.0));
+            vec![Phase { names: TRAIN, share: 1.0, streams, rate: 1.0, warm_up: knob("WARM", 0.06), decay }]
+        }
+        Recipe::Auto => vec![
+            Phase {
+                names: WARM_START,
+                share: knob("SHARE", 0.35),
+                streams: mix(&[(Lexicon, full()), (Translate, full())]),
+                rate: 1.0,
+                warm_up: 0.1,
+                decay: held_then_down(0.7, 0.2),
+            },
+            Phase {
+                names: BACK_TRANSLATE,
+                share: 1.0 - knob("SHARE", 0.35),
+                streams: mix(&[
+                    (Lexicon, points(&[(0.0, knob("LEX0", 1.0)), (knob("FADE", 0.3), knob("LEX1", 0.0))])),
+                    (Denoise, Schedule::constant(knob("DAE", 0.0))),
+                    (BackTranslate, full()),
+                    (Translate, full()),
+                ]),
+                rate: knob("RATE2", 1.0),
+                warm_up: 0.03,
+                decay: held_then_down(0.3, 0.0),
+            },
+        ],
+        Recipe::Xlm => {
+            let published = |names, share, streams| Phase {
+                names,
+                share,
+                streams,
+                rate: 1.0,
+                warm_up: 0.1,
+                decay: Decay::InverseSquareRoot,
+            };
+            let denoising = (Denoise, points(&[(0.0, 1.0), (1.0 / 3.0, 0.1), (1.0, 0.0)]));
+            vec![
+                published(PRETRAIN, 0.35, mix(&[(Mlm, full()), (Tlm, full())])),
+                if supervised {
+                    published(TRAIN, 0.65, mix(&[(Translate, full())]))
+                } else {
+                    published(BACK_TRANSLATE, 0.65, mix(&[denoising, (BackTranslate, full()), (Translate, full())]))
+                },
+            ]
+        }
+    }
+}
+
+/// One objective's streams, which divide its `weight` by the size of their text.
+fn streams(job: &Job, corpora: &Corpora, objective: Objective, weight: &Schedule) -> Vec<Stream> {
+    let stream = |corpus: &Corpus, source, target, noised| {
+        let (folder, weight) = (corpus.folder.clone(), weight.clone());
+        (Stream { objective, folder, shards: corpus.shards, source, target, weight, noised }, corpus.sentences)
+    };
+    let between = |corpus: &Corpus, sides: [usize; 2], noised| {
+        let [source, target] = sides.map(|index| Side { index, language: corpus.languages[index] });
+        stream(corpus, source, target, noised)
+    };
+    let into_own_text = |from, to: usize| {
+        let (corpus, index) = corpora.own_text[to];
+        let [source, target] = [from, to].map(|language| Side { index, language });
+        stream(&corpora.real[corpus], source, target, objective == Denoise || knob("BTNOISE", 0.0) > 0.0)
+    };
+    let parallel = corpora.real.iter().filter(|corpus| corpus.languages.len() == 2);
+    let sized: Vec<_> = match objective {
+        Mlm | Denoise => (0..corpora.own_text.len()).map(|language| into_own_text(language, language)).collect(),
+        BackTranslate => corpora.back_translated.iter().map(|&(from, to)| into_own_text(from, to)).collect(),
+        Tlm | Translate => {
+            parallel.flat_map(|corpus| [[0, 1], [1, 0]].map(|sides| between(corpus, sides, false))).collect()
+        }
+        // A distant language's gloss has the wrong word order, which noise keeps the network from trusting.
+        Lexicon => corpora
+            .glossed
+            .iter()
+            .map(|(corpus, near)| between(corpus, [0, 1], *near < knob("CLOSE", sizes::CLOSE)))
+            .collect(),
+    };
+    let shares = sizes::language_shares(job, sized.iter().map(|(_, sentences)| *sentences));
+    let weighted = sized.into_iter().zip(shares).map(|((mut stream, _), share)| {
+        let share =
+            if objective == Translate && stream.target.index == 0 { share * knob("REVERSE", 1.0) } else { share };
+        stream.weight.0.iter_mut().for_each(|point| point.1 *= share);
+        stream
+    });
+    weighted.filter(|stream| stream.weight.0.iter().any(|point| point.1 > 0.0)).collect()
+}
