@@ -1,1 +1,18 @@
+//! The XLM transformer over packed sentences, with an explicit backward pass, its optimiser and its search.
 
+mod batch;
+mod layers;
+mod learner;
+mod network;
+mod optimiser;
+mod parameters;
+mod pass;
+mod search;
+mod transformer;
+
+pub use batch::{Example, Sequence, deal};
+pub use learner::{Learner, Reduced};
+pub use network::{Hardware, Network};
+pub use optimiser::Moments;
+pub use search::{Request, Search};
+pub use transformer::Architecture;

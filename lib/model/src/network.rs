@@ -1,0 +1,101 @@
+//! A transformer with its weights on a device.
+//!
+//! On a CPU the threads are *lanes*: each takes whole sentences through the whole model, so they meet once a pass
+//! instead of once an operation.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use patois_job::Precision;
+use patois_kernels::ops::{self, Ops};
+use patois_kernels::shim::{cpu_has_bf16, cuda_has_bf16};
+use rayon::prelude::*;
+use tch::{Device, Kind, Tensor};
+
+use crate::transformer::{Architecture, Transformer};
+
+#[derive(Clone, Copy)]
+pub struct Hardware {
+    pub device: Device,
+    /// Of activations and products. Master weights, gradients and moments are always f32.
+    pub kind: Kind,
+    pub lanes: usize,
+    pub ops: &'static dyn Ops,
+}
+
+impl Hardware {
+    pub fn new(device: Device, precision: Precision, lanes: usize) -> Self {
+        let bf16 = match (precision, device) {
+            (Precision::Auto, Device::Cuda(index)) => cuda_has_bf16(index),
+            (Precision::Auto, _) => cpu_has_bf16(),
+            (precision, _) => precision == Precision::Bf16,
+        };
+        let kind = if bf16 { Kind::BFloat16 } else { Kind::Float };
+        Self { device, kind, lanes, ops: ops::tuned(device, kind) }
+    }
+}
+
+/// Runs one item on each lane. A single one stays on this thread, where the GPU is current.
+pub(crate) fn across<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
+    if items.len() == 1 {
+        return items.into_iter().map(work).collect();
+    }
+    items.into_par_iter().with_max_len(1).map(work).collect()
+}
+
+pub struct Network {
+    pub(crate) model: Transformer,
+    pub(crate) hardware: Hardware,
+    pub(crate) master: Tensor,
+    /// The master weights in the hardware's precision; the same memory in f32.
+    pub(crate) working: Tensor,
+    /// Each lane's own handles on the working weights.
+    pub(crate) lanes: Vec<Vec<Tensor>>,
+}
+
+impl Network {
+    pub fn random(architecture: Architecture, hardware: Hardware, seed: u64) -> Self {
+        let model = Transformer::new(architecture);
+        let master = model.parameters.initial(seed).to_device(hardware.device);
+        let working = master.to_kind(hardware.kind);
+        let lanes = (0..hardware.lanes).map(|_| model.parameters.views(&working)).collect();
+        Self { model, hardware, master, working, lanes }
+    }
+
+    /// Takes every weight by name. Given an encoder alone, both stacks start from it and cross-attention stays fresh.
+    pub fn load(&mut self, weights: Vec<(String, Tensor)>) -> Result<()> {
+        let weights: HashMap<_, _> = weights.into_iter().collect();
+        let pretrained = !weights.keys().any(|name| name.starts_with("decoder."));
+        for (name, mut into) in self.model.parameters.named(&self.master) {
+            if pretrained && name.contains(".cross.") {
+                continue;
+            }
+            let name = if pretrained { name.replacen("decoder.", "encoder.", 1) } else { name };
+            let weight = weights.get(&name).with_context(|| format!("the weights lack {name}"))?;
+            ensure!(weight.size() == into.size(), "{name} is {:?} where {:?} is needed", weight.size(), into.size());
+            into.copy_(weight);
+        }
+        self.working.copy_(&self.master);
+        Ok(())
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.model.architecture
+    }
+
+    pub fn device(&self) -> Device {
+        self.hardware.device
+    }
+
+    /// The flat master weights.
+    pub fn weights(&self) -> &Tensor {
+        &self.master
+    }
+}
+
+impl Architecture {
+    /// Names the parts of a flat buffer of weights or gradients.
+    pub fn named(&self, flat: &Tensor) -> Vec<(String, Tensor)> {
+        Transformer::new(*self).parameters.named(flat)
+    }
+}

@@ -1,0 +1,99 @@
+//! Beam search, which ranks finished translations by their log-probability for each token.
+
+use patois_corpus::EOS;
+use tch::{Kind, Tensor};
+
+use super::Request;
+use super::decoding::Decoding;
+use crate::pass::Pass;
+use crate::transformer::Transformer;
+
+#[derive(Clone, Default)]
+struct Hypothesis {
+    ids: Vec<u32>,
+    log_probability: f32,
+}
+
+struct Candidate {
+    /// Within the beam.
+    parent: usize,
+    id: u32,
+    log_probability: f32,
+}
+
+struct Beam {
+    live: Vec<Hypothesis>,
+    /// The best finished translation and its score.
+    best: Option<(f32, Vec<u32>)>,
+    finished: usize,
+}
+
+impl Beam {
+    /// Keeps the best `width` candidates, and gives the parent of each that lives on.
+    fn advance(&mut self, mut candidates: Vec<Candidate>, width: usize, limit: usize) -> Vec<usize> {
+        candidates.sort_by(|a, b| b.log_probability.total_cmp(&a.log_probability));
+        let length = self.live[0].ids.len() + 1;
+        let (mut live, mut parents) = (Vec::new(), Vec::new());
+        for (rank, Candidate { parent, id, log_probability }) in candidates.into_iter().enumerate() {
+            if live.len() == width || log_probability == f32::NEG_INFINITY {
+                break;
+            }
+            let mut ids = self.live[parent].ids.clone();
+            ids.extend((id != EOS).then_some(id));
+            if id != EOS && length < limit {
+                live.push(Hypothesis { ids, log_probability });
+                parents.push(parent);
+            } else if rank < width {
+                self.finished += 1;
+                let score = log_probability / length as f32;
+                if self.best.as_ref().is_none_or(|(best, _)| score > *best) {
+                    self.best = Some((score, ids));
+                }
+            }
+        }
+        // Short, poor translations can fill the count early, so the search also waits for the best live one.
+        let leads = |best: f32| live.first().is_none_or(|first| best >= first.log_probability / length as f32);
+        if self.finished >= width && self.best.as_ref().is_some_and(|(best, _)| leads(*best)) {
+            live.clear();
+            parents.clear();
+        }
+        self.live = live;
+        parents
+    }
+}
+
+pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], width: usize) -> Vec<Vec<u32>> {
+    let steps = requests.iter().map(|request| request.limit).max().unwrap_or(0);
+    let mut decoding = Decoding::new(model, pass, requests, requests.len() * width, steps);
+    let start = |_| Beam { live: vec![Hypothesis::default()], best: None, finished: 0 };
+    let mut beams: Vec<_> = requests.iter().map(start).collect();
+    // One more than the width, since one of them may be the end mark.
+    let choices = (width + 1).min(model.architecture.vocabulary);
+    let mut tokens = decoding.start();
+    loop {
+        let (scores, ids) =
+            decoding.step(&tokens, true).log_softmax(1, Kind::Float).topk(choices as i64, 1, true, true);
+        let scores = Vec::<f32>::try_from(Tensor::flatten(&scores, 0, 1)).expect("scores are f32");
+        let ids = Vec::<i64>::try_from(ids.flatten(0, 1)).expect("ids are integers");
+        let (mut rows, mut next, mut first_row) = (Vec::new(), Vec::new(), 0);
+        for (beam, request) in beams.iter_mut().zip(requests).filter(|(beam, _)| !beam.live.is_empty()) {
+            let taken = beam.live.len();
+            let candidate = |at: usize| Candidate {
+                parent: at / choices - first_row,
+                id: ids[at] as u32,
+                log_probability: beam.live[at / choices - first_row].log_probability + scores[at],
+            };
+            let candidates = (first_row * choices..(first_row + taken) * choices).map(candidate).collect();
+            rows.extend(
+                beam.advance(candidates, width, request.limit).iter().map(|parent| (first_row + parent) as i64),
+            );
+            next.extend(beam.live.iter().flat_map(|hypothesis| hypothesis.ids.last()).map(|&id| i64::from(id)));
+            first_row += taken;
+        }
+        if rows.is_empty() {
+            return beams.into_iter().map(|beam| beam.best.map(|(_, ids)| ids).unwrap_or_default()).collect();
+        }
+        decoding.keep(&pass.upload(&rows));
+        tokens = pass.upload(&next);
+    }
+}
