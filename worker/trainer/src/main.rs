@@ -1,1 +1,51 @@
-fn main() {}
+//! The process that holds libtorch and one device. `patois` starts it; see `patois_proto::trainer`.
+
+mod agree;
+mod bench;
+mod checkpoint;
+mod device;
+mod doctor;
+mod serve;
+mod stages;
+mod training;
+mod translate;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use patois_proto::trainer::{Command, Device};
+
+fn main() -> ExitCode {
+    patois_kernels::shim::retain_freed_memory();
+    let pipe_closed = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
+    match run() {
+        Err(error) if !error.downcast_ref().is_some_and(pipe_closed) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn run() -> Result<()> {
+    let command = std::env::args().nth(1).and_then(|argument| serde_json::from_str(&argument).ok());
+    match command.context("patois-trainer is started by the `patois` of its own release; run that instead")? {
+        Command::Serve { device, host } => serve::serve(device, &host)?,
+        Command::Translate { model, from, to, beam, device } => translate::filter(&model, &from, &to, beam, device)?,
+        Command::Bench { task, shape, device, precision, updates, pool } => {
+            println!("{}", bench::bench(task, shape, device, precision, updates, pool)?);
+        }
+        Command::Gpus => {
+            let gpus = (0..tch::Cuda::device_count() as usize).map(|index| Device::Cuda { index });
+            println!("{}", serde_json::to_string(&gpus.collect::<Vec<_>>())?);
+        }
+        Command::Doctor => println!("{}", serde_json::to_string(&doctor::checks())?),
+        Command::Agree { device } => {
+            let checks = agree::checks(device)?;
+            println!("{}", serde_json::to_string(&checks)?);
+            ensure!(checks.iter().all(|check| check.ok), "the device disagrees with the CPU");
+        }
+    }
+    Ok(())
+}

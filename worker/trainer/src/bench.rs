@@ -1,0 +1,97 @@
+//! The work of bench/tuned_pytorch.py, through the real step loop: the same shapes, tokens in an update, lengths and
+//! forced generation.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use patois_corpus::{FIRST_WORD, write_shard};
+use patois_job::*;
+use patois_kernels::collective::Group;
+use patois_model::Search;
+use patois_proto::trainer::{BenchShape, BenchTask, Device};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::LogNormal;
+use serde_json::{Value, json};
+
+use crate::device::Claimed;
+use crate::training::{Steps, fresh_learner};
+
+const SENTENCES: usize = 20_000;
+const MLM_WINDOWS: usize = 32;
+
+pub fn bench(
+    task: BenchTask,
+    shape: BenchShape,
+    device: Device,
+    precision: Precision,
+    updates: u64,
+    pool: Option<u64>,
+) -> Result<Value> {
+    let root = tempfile::tempdir()?;
+    let training = Training { precision, pool: pool.unwrap_or(DEFAULT_POOL), ..synthetic(root.path(), task, shape)? };
+    let (hardware, group) = (Claimed::new(device)?.hardware(precision), Group::solo());
+    let (mut learner, mut rate) = (fresh_learner(&training, hardware), 0.0);
+    // The first pass warms up. The timed one has sentences of its own.
+    for range in [0..updates, updates..2 * updates] {
+        let started = Instant::now();
+        let figures = Steps::new(root.path(), &training, &group, &mut learner, range, Search::Forced)?.finish()?;
+        rate = figures.iter().map(|step| step.consumed.total()).sum::<u64>() as f64 / started.elapsed().as_secs_f64();
+    }
+    let (device, threads) = if let Device::Cpu { threads } = device { ("cpu", threads) } else { ("cuda", 1) };
+    let precision = if hardware.kind == tch::Kind::Float { Precision::F32 } else { Precision::Bf16 };
+    Ok(json!({
+        "task": task, "shape": shape, "device": device, "precision": precision, "updates": updates,
+        "pool": training.pool, "threads": threads, "tokens_per_second": rate.round() as u64,
+    }))
+}
+
+/// Writes a corpus of Zipf-distributed ids with log-normal lengths under `root`.
+fn synthetic(root: &Path, task: BenchTask, shape: BenchShape) -> Result<Training> {
+    let (width, layers, heads, vocabulary, tokens, median) = match shape {
+        BenchShape::Small => (256, 3, 4, 8_000, 2_000, 16.0),
+        BenchShape::Base => (512, 6, 8, 32_000, 4_000, 24.0),
+        BenchShape::Xlm => (1024, 6, 8, 60_000, 4_000, 24.0),
+    };
+    let (mut random, lengths) = (ChaCha8Rng::seed_from_u64(0), LogNormal::new(f64::ln(median), 0.45)?);
+    let sentence = |_| {
+        let length =
+            if task == BenchTask::Mlm { POSITIONS } else { (random.sample(lengths).round() as usize).clamp(4, 100) };
+        let word = |_| FIRST_WORD - 1 + f64::from(vocabulary - FIRST_WORD).powf(random.random()) as u32;
+        Ok(vec![(1..length).map(word).map(|id| id.max(FIRST_WORD)).collect()])
+    };
+    write_shard((0..SENTENCES).map(sentence), &shard_file(root, 0))?;
+
+    let stream = |objective, from, to| Stream {
+        objective,
+        folder: ".".into(),
+        shards: 1,
+        source: Side { index: 0, language: from },
+        target: Side { index: 0, language: to },
+        weight: Schedule::constant(1.0),
+        noised: objective == Objective::Denoise,
+    };
+    let denoising = [0, 1].map(|language| stream(Objective::Denoise, language, language));
+    let back_translation = [0, 1].map(|language| stream(Objective::BackTranslate, 1 - language, language));
+    let (streams, tokens) = match task {
+        BenchTask::Mlm => (vec![stream(Objective::Mlm, 0, 0)], MLM_WINDOWS * POSITIONS),
+        BenchTask::Denoise => (denoising.into(), tokens),
+        BenchTask::Unmt => ([denoising, back_translation].concat(), tokens),
+    };
+    let (languages, vocabulary) = (vec!["a".into(), "b".into()], vocabulary as usize);
+    Ok(Training {
+        text: TextModel { languages, tokenizer: "".into(), vocabulary, alphabet: "".into(), longest: POSITIONS },
+        shape: Shape { width, layers, heads },
+        dropout: 0.1,
+        label_smoothing: 0.0,
+        precision: Precision::Auto,
+        seed: 0,
+        start: None,
+        streams,
+        tokens,
+        rate: Rate { peak: 1e-4, warm_up: 0.0, decay: Decay::Schedule(Schedule::constant(1.0)) },
+        pool: DEFAULT_POOL,
+        window: POSITIONS,
+    })
+}

@@ -1,0 +1,89 @@
+//! Carries out an assignment: one task of a map, or one member's part in a gang.
+
+mod journal;
+mod measure;
+mod publish;
+mod saver;
+mod text;
+mod train;
+mod validate;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, bail};
+use patois_job::Work;
+use patois_kernels::collective::{Group, Rendezvous};
+use patois_proto::trainer::{Assignment, Member, Report, Role};
+use serde::Serialize;
+
+use crate::device::Claimed;
+use crate::serve::report;
+
+pub struct Context<'a> {
+    pub assignment: &'a Assignment,
+    pub device: Claimed,
+    pub host: &'a str,
+    pub stop: &'a AtomicBool,
+}
+
+pub enum Outcome {
+    Done(serde_json::Value),
+    Stopped,
+}
+
+fn done(output: impl Serialize) -> Result<Outcome> {
+    Ok(Outcome::Done(serde_json::to_value(output)?))
+}
+
+impl Context<'_> {
+    fn root(&self) -> &Path {
+        &self.assignment.root
+    }
+
+    /// The stage's own.
+    fn folder(&self) -> PathBuf {
+        self.root().join(self.assignment.stage.folder())
+    }
+
+    fn join(&self, member: &Member) -> Result<Group> {
+        if member.world == 1 {
+            return Ok(Group::solo());
+        }
+        let rendezvous = match &member.rendezvous {
+            Some(address) => Rendezvous::at(address),
+            None => {
+                let rendezvous = Rendezvous::listen(self.host)?;
+                report(&Report::Listening { address: rendezvous.address() });
+                rendezvous
+            }
+        };
+        Group::join(rendezvous, self.host, member.generation, member.rank, member.world, self.device.device)
+    }
+}
+
+pub fn run(context: &Context) -> Result<Outcome> {
+    let Assignment { stage, role, .. } = context.assignment;
+    match (&stage.work, role) {
+        (Work::Clean { corpora, max_words, shard_lines }, &Role::Task { index }) => {
+            let rules = patois_corpus::Rules { max_words: *max_words, shard_lines: *shard_lines };
+            done(text::clean(context, &corpora[index as usize], &rules)?)
+        }
+        (Work::Lexicon { pairs, seed }, &Role::Task { index }) => {
+            done(text::induce_lexicon(context, &pairs[index as usize], *seed)?)
+        }
+        (Work::Tokenizer { samples, vocabulary }, _) => done(text::train_tokenizer(context, samples, *vocabulary)?),
+        (Work::Encode { tokenizer, parts }, &Role::Task { index }) => {
+            done(text::encode(context, tokenizer, parts, index)?)
+        }
+        (Work::Measure { candidates, seconds }, Role::Member(member)) => {
+            done(measure::measure(context, &context.join(member)?, candidates, *seconds)?)
+        }
+        (Work::Train(training), Role::Member(member)) => train::train(context, member, training),
+        (Work::Validate { checkpoint, sets }, &Role::Task { index }) => {
+            done(validate::validate(context, checkpoint, &sets[index as usize / 2], index as usize % 2)?)
+        }
+        (Work::Publish { checkpoint, job, stages }, _) => done(publish::publish(context, checkpoint, job, stages)?),
+        _ => bail!("`{}` cannot run as {role:?}", stage.name),
+    }
+}

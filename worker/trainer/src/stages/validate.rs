@@ -1,0 +1,32 @@
+//! Scores one direction of a validation set, beside copying.
+
+use std::path::Path;
+
+use anyhow::Result;
+use patois_corpus::{is_blank, read_lines};
+use patois_job::Aligned;
+use patois_model::Search;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::checkpoint::Checkpoint;
+use crate::serve::log;
+use crate::translate::Translator;
+
+pub fn validate(context: &Context, checkpoint: &Path, set: &Aligned, source_side: usize) -> Result<Value> {
+    let sides: Vec<_> = set.iter().collect();
+    let ((from, source), (to, reference)) = (sides[source_side], sides[1 - source_side]);
+    let checkpoint = Checkpoint::open(&context.root().join(checkpoint))?;
+    if !checkpoint.manifest.directions.contains(&(from.clone(), to.clone())) {
+        log(format!("{from} to {to} is not trained, so it is not scored"));
+        return Ok(Value::Null);
+    }
+    let pairs = read_lines(source)?.zip(read_lines(reference)?).map(|(source, reference)| Ok((source?, reference?)));
+    let (sources, references): (Vec<_>, Vec<_>) =
+        pairs.collect::<Result<Vec<_>>>()?.into_iter().filter(|(source, _)| !is_blank(source)).unzip();
+    let translations = Translator::new(&checkpoint, from, to, context.device)?.translate(&sources, Search::Greedy)?;
+    let [model, copy] = [&translations, &sources].map(|output| patois_score::score(output, &references, false));
+    let table = patois_score::table(&[(&format!("{from} to {to}, greedy"), &model), ("copying", &copy)]);
+    log(table.trim_end());
+    Ok(json!({ "from": from, "to": to, "model": model, "copy": copy }))
+}

@@ -1,0 +1,58 @@
+//! What a step consumed, as it travels beside the gradients and comes back summed over the group.
+
+use std::collections::BTreeMap;
+
+use patois_job::Objective::{self, *};
+use patois_model::Reduced;
+use xxhash_rust::xxh3::xxh3_64;
+
+const OBJECTIVES: [Objective; 6] = [Mlm, Tlm, Denoise, Lexicon, BackTranslate, Translate];
+
+#[derive(Default)]
+pub struct Consumed {
+    /// The wrapping sum of the original sentences' hashes.
+    pub batch: u64,
+    /// Of the original sentences, with their end marks.
+    pub tokens: BTreeMap<Objective, u64>,
+}
+
+impl Consumed {
+    pub fn add(&mut self, objective: Objective, sentence: &[u32]) {
+        let bytes: Vec<_> = sentence.iter().flat_map(|id| id.to_le_bytes()).collect();
+        self.batch = self.batch.wrapping_add(xxh3_64(&bytes));
+        *self.tokens.entry(objective).or_default() += sentence.len() as u64 + 1;
+    }
+
+    pub fn total(&self) -> u64 {
+        self.tokens.values().sum()
+    }
+
+    /// The hash goes a byte at a time, since f32 sums are exact only for small integers.
+    pub fn to_sums(&self, stop: bool) -> Vec<f32> {
+        let tokens = OBJECTIVES.map(|objective| self.tokens.get(&objective).map_or(0.0, |&tokens| tokens as f32));
+        [&[f32::from(stop)][..], &self.batch.to_le_bytes().map(f32::from), &tokens].concat()
+    }
+}
+
+pub struct Figures {
+    /// Counted from 1.
+    pub step: u64,
+    pub loss: f64,
+    pub gradient_norm: f64,
+    pub consumed: Consumed,
+    pub stop: bool,
+}
+
+impl Figures {
+    pub fn new(step: u64, reduced: &Reduced) -> Self {
+        let (stop, bytes, tokens) = (reduced.extra[0], &reduced.extra[1..9], &reduced.extra[9..]);
+        let batch = bytes.iter().rev().fold(0u64, |high, &byte| (high << 8).wrapping_add(byte as u64));
+        let tokens = OBJECTIVES.into_iter().zip(tokens.iter().map(|&tokens| tokens as u64));
+        let consumed = Consumed { batch, tokens: tokens.filter(|&(_, tokens)| tokens > 0).collect() };
+        Self { step, loss: reduced.loss, gradient_norm: reduced.gradient_norm, consumed, stop: stop > 0.0 }
+    }
+
+    pub fn was_skipped(&self) -> bool {
+        !(self.gradient_norm.is_finite() && self.loss.is_finite())
+    }
+}
