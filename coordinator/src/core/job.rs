@@ -99,7 +99,11 @@ impl Core {
                 }
                 *phase = Phase::Planned(stage);
             }
-            Ok(None) => self.end(job, State::Done, String::new()),
+            Ok(None) => {
+                // The outline may have named stages that the data made needless.
+                record.status.stages = record.status.stage_number;
+                self.end(job, State::Done, String::new());
+            }
             Err(error) => self.end(job, State::Failed, format!("{error:#}")),
         }
     }

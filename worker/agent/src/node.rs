@@ -21,6 +21,8 @@ use crate::slot::Slot;
 
 /// For a gang to save and leave. Kubernetes and Slurm give 30 s after SIGTERM.
 const GRACE: Duration = Duration::from_secs(25);
+/// Wrappers such as `timeout` signal both the process and its group. A signal this soon after the first is the same.
+const ECHO: Duration = Duration::from_secs(1);
 
 pub enum Ending {
     /// On a signal.
@@ -82,7 +84,7 @@ impl Node {
     ) -> Ending {
         // If the coordinator is gone, its orders end too.
         let tell = |message| drop(coordinator.send(FromWorker { message: Some(message) }));
-        let mut deadline = None;
+        let mut signalled: Option<Instant> = None;
         self.connected.set(1);
         loop {
             tokio::select! {
@@ -94,11 +96,15 @@ impl Node {
                     let report_json = serde_json::to_string(&report).expect("a report is plain data");
                     tell(Message::Report(TrainerReport { slot, ticket, report_json }));
                 }
-                () = signals.next() => match deadline.replace(Instant::now() + GRACE) {
-                    None => tell(Message::Leave(Leave {})),
-                    Some(_) => break,
+                () = signals.next() => match signalled {
+                    None => {
+                        signalled = Some(Instant::now());
+                        tell(Message::Leave(Leave {}));
+                    }
+                    Some(first) if first.elapsed() > ECHO => break,
+                    Some(_) => {}
                 },
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
+                () = sleep_until(signalled.unwrap_or_else(Instant::now) + GRACE), if signalled.is_some() => break,
             }
         }
         self.connected.set(0);
@@ -107,7 +113,7 @@ impl Node {
             self.pass_on(ToWorker { slot, ticket, order: Some(Order::Kill(Kill {})) });
         }
         while !self.busy.is_empty() && self.next_report().await.is_some() {}
-        if deadline.is_some() { Ending::Left } else { Ending::Lost }
+        if signalled.is_some() { Ending::Left } else { Ending::Lost }
     }
 
     fn pass_on(&mut self, order: ToWorker) {
