@@ -1,0 +1,86 @@
+//! `patois translate`. One model serves every case, since training it is the slow part.
+
+use std::fs::File;
+use std::process::Stdio;
+
+use patois_tests::{Sandbox, TINY};
+use unicode_normalization::UnicodeNormalization;
+
+const TRANSLATE: &str = "translate run --from dia --to std";
+
+#[test]
+fn translate() {
+    let sandbox = Sandbox::with_demo_data();
+    for file in ["train.std", "train.dia"] {
+        let text = sandbox.read(file);
+        let marked = text.lines().zip(["<mask> ", ""].iter().cycle()).map(|(line, mark)| format!("{mark}{line}\n"));
+        sandbox.write(file, String::from_iter(marked));
+    }
+    let job = format!("--parallel std=train.std,dia=train.dia --steps 150 {TINY} --set train.checkpoint_steps=100");
+    sandbox.run(&format!("train {job} --out run")).ok();
+
+    gives_a_line_for_a_line(&sandbox);
+    reads_and_writes_a_special_token_as_text(&sandbox);
+    ignores_line_ends_marks_and_decomposed_accents(&sandbox);
+    splits_an_overlong_line(&sandbox);
+    names_what_is_wrong(&sandbox);
+    bears_a_closed_pipe(&sandbox);
+}
+
+fn gives_a_line_for_a_line(sandbox: &Sandbox) {
+    let sentence = sandbox.read("test.dia").lines().next().unwrap().to_owned();
+    let lines =
+        ["", &sentence, "", " \t", "<mask>", "a </s> b <pad> <s>", "漢字 🙂", "a\rb\u{2028}c\u{85}d", "", &sentence];
+    for beam in [1, 4] {
+        let output = sandbox.run_with_input(&format!("{TRANSLATE} --beam {beam}"), lines.join("\n")).ok().stdout;
+        let translated = Vec::from_iter(output.split_terminator('\n'));
+        assert_eq!(translated.len(), lines.len(), "{output}");
+        for (line, translation) in lines.iter().zip(translated) {
+            assert_eq!(line.trim().is_empty(), translation.trim().is_empty(), "{line:?} became {translation:?}");
+        }
+    }
+    assert_eq!(sandbox.run(TRANSLATE).ok().stdout, "");
+}
+
+/// Half of the training pairs begin with `<mask>`, on both sides.
+fn reads_and_writes_a_special_token_as_text(sandbox: &Sandbox) {
+    let masks = |mark: &str| {
+        let input = String::from_iter(sandbox.read("test.dia").lines().take(20).map(|line| format!("{mark}{line}\n")));
+        sandbox.run_with_input(TRANSLATE, input).ok().stdout.lines().filter(|line| line.starts_with("<mask>")).count()
+    };
+    let (with, without) = (masks("<mask> "), masks(""));
+    assert!(with >= 15 && without <= 5, "of 20 translations, {with} and {without} begin with <mask>");
+}
+
+fn ignores_line_ends_marks_and_decomposed_accents(sandbox: &Sandbox) {
+    let tidy = sandbox.read("test.dia");
+    let untidy = format!("\u{feff}{}", tidy.replace('\n', "\r\n").nfd());
+    let translate = |text| sandbox.run_with_input(TRANSLATE, text).ok().stdout;
+    assert_eq!(translate(untidy), translate(tidy));
+}
+
+/// A line that was cut would give the same translation whatever followed the cut.
+fn splits_an_overlong_line(sandbox: &Sandbox) {
+    let long = sandbox.read("mono.dia").lines().take(150).collect::<Vec<_>>().join(" ");
+    let input = format!("{long}\n{long} {long}\n{}\n", "x".repeat(3000));
+    let output = sandbox.run_with_input(&format!("{TRANSLATE} --beam 1"), input).ok().stdout;
+    let lengths = Vec::from_iter(output.lines().map(str::len));
+    assert!(matches!(lengths[..], [once, twice, _] if once > 0 && 2 * twice > 3 * once), "{lengths:?}");
+}
+
+fn names_what_is_wrong(sandbox: &Sandbox) {
+    sandbox.run("translate run --from dia --to fr").exits(1, &["fr", "dia", "std"]);
+    sandbox.run("translate run --from fr --to std").exits(1, &["fr", "dia", "std"]);
+    sandbox.run("translate absent --from dia --to std").exits(1, &["absent", "train --out"]);
+    sandbox.write("notes/thesis.txt", "mine");
+    sandbox.run("translate notes --from dia --to std").exits(1, &["notes"]);
+    sandbox.run_with_input(TRANSLATE, b"fine\ncaf\xe9\n").exits(1, &["line 2", "UTF-8"]);
+}
+
+fn bears_a_closed_pipe(sandbox: &Sandbox) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let input = File::open(sandbox.path("test.dia")).unwrap();
+    let output = sandbox.command(TRANSLATE).stdin(input).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), String::from_utf8(output.stderr).unwrap()), (Some(0), String::new()));
+}
