@@ -33,11 +33,7 @@ impl FromStr for Devices {
         if let Some(count) = text.strip_prefix("cpu:") {
             return count.parse::<NonZeroUsize>().map(|count| Self::Cpu(count.get())).map_err(|_| usage());
         }
-        let gpus: Vec<usize> = text.split(',').map(str::parse).collect::<Result<_, _>>().map_err(|_| usage())?;
-        match gpus.iter().enumerate().find(|(position, gpu)| gpus[..*position].contains(gpu)) {
-            Some((_, gpu)) => Err(format!("GPU {gpu} is named twice; each GPU runs one trainer")),
-            None => Ok(Self::Gpus(gpus)),
-        }
+        text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self::Gpus).map_err(|_| usage())
     }
 }
 
@@ -96,8 +92,8 @@ mod tests {
     fn devices_parse_or_are_refused() {
         assert_eq!("cpu".parse(), Ok(Devices::Cpu(1)));
         assert_eq!("cpu:3".parse(), Ok(Devices::Cpu(3)));
-        assert_eq!("2,0".parse(), Ok(Devices::Gpus(vec![2, 0])));
-        for bad in ["", "cpu:0", "cpu:x", "gpu", "0,", "-1", "1,1"] {
+        assert_eq!("2,0,0".parse(), Ok(Devices::Gpus(vec![2, 0, 0])));
+        for bad in ["", "cpu:0", "cpu:x", "gpu", "0,", "-1"] {
             assert!(bad.parse::<Devices>().is_err(), "{bad}");
         }
     }
