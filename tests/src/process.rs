@@ -98,8 +98,8 @@ impl Outcome {
     /// Asserts the exit status, and that standard error has each of the phrases and no panic.
     #[track_caller]
     pub fn exits(self, code: i32, phrases: &[&str]) -> Self {
-        let Self { name, stderr, .. } = &self;
-        assert_eq!(self.code, Some(code), "{name}\n{stderr}");
+        let Self { name, stdout, stderr, .. } = &self;
+        assert_eq!(self.code, Some(code), "{name}\n{stdout}{stderr}");
         assert!(!stderr.contains("panicked"), "{name}\n{stderr}");
         for phrase in phrases {
             assert!(stderr.contains(phrase), "{name} did not say {phrase:?}:\n{stderr}");

@@ -13,6 +13,7 @@ pub struct Row {
     pub step: u64,
     pub time: f64,
     pub loss: f64,
+    pub gradient_norm: f64,
     pub tokens: u64,
     pub workers: u32,
     pub batch: String,

@@ -102,7 +102,7 @@ fn a_closed_pipe_is_no_failure() {
 #[test]
 fn doctor_passes_here_and_names_what_fails() {
     let sandbox = Sandbox::empty();
-    let checks = sandbox.run("doctor --gradients --json").ok().json();
+    let checks = sandbox.run("doctor --json").ok().json();
     let names = Vec::from_iter(checks.as_array().unwrap().iter().map(|check| check["name"].as_str().unwrap()));
     assert!(["trainer", "libtorch", "gloo", "storage"].iter().all(|name| names.contains(name)), "{checks}");
 
@@ -110,6 +110,13 @@ fn doctor_passes_here_and_names_what_fails() {
     broken.env("LIBTORCH", sandbox.path("no-torch"));
     let table = Process::spawn(broken, b"").wait().exits(1, &["trainer, storage"]).stdout;
     assert!(table.contains("no-torch") && table.contains("pip install") && table.contains("absent"), "{table}");
+}
+
+#[test]
+fn doctor_compares_gradients_on_request() {
+    let sandbox = Sandbox::empty();
+    let checks = |arguments| sandbox.run(arguments).ok().json().as_array().unwrap().len();
+    assert!(checks("doctor --json --gradients") > checks("doctor --json"));
 }
 
 #[test]

@@ -33,6 +33,12 @@ fn any_number_of_workers_trains_on_the_same_sentences_to_the_same_weights() {
     assert!(HashSet::<_>::from_iter(expected.iter().map(|(_, _, batch)| batch)).len() >= 20);
     for run in [train(2), train(3)] {
         assert_eq!(batches(&run), expected);
+        // Adam ignores a gradient's scale, so the weights alone would not show a wrong normalisation.
+        for (row, of_one) in metrics(&run).iter().zip(metrics(&alone)) {
+            let ratios = [row.loss / of_one.loss, row.gradient_norm / of_one.gradient_norm];
+            assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 0.01), "{row:?} against {of_one:?}");
+            assert_eq!(row.tokens, of_one.tokens);
+        }
         assert_close_weights(&run, &alone, 1e-4);
     }
 }
@@ -90,4 +96,17 @@ fn three_languages_share_a_model() {
     assert_each_step_once(&sandbox.train("run", &format!("{MONO} --mono third=mono.third")), 20);
     assert_translates(&sandbox, "run", "dia", "third");
     assert_translates(&sandbox, "run", "third", "std");
+}
+
+/// Asked for by name, since `auto` leaves it untried on a processor without bf16 instructions.
+#[test]
+fn bf16_follows_f32() {
+    let sandbox = Sandbox::with_demo_data();
+    let [short, long] =
+        ["bf16", "f32"].map(|name| metrics(&sandbox.train(name, &format!("{MONO} --set train.precision={name}"))));
+    assert_eq!(short.len(), long.len());
+    assert_ne!(short[0].loss, long[0].loss);
+    for (short, long) in short.iter().zip(&long) {
+        assert!((short.loss / long.loss - 1.0).abs() < 0.05, "{short:?} against {long:?}");
+    }
 }
