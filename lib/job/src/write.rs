@@ -68,6 +68,12 @@ fn keys(file: &mut String, table: &Value, keys: &[Key]) {
         let setting = table.get(key).map_or_else(|| format!("# {key} = {example}"), |value| format!("{key} = {value}"));
         *file += &if comment.is_empty() { format!("{setting}\n") } else { format!("{setting:<27} # {comment}\n") };
     }
+    // A setting is never lost for want of a comment. Tables and lists are written as sections of their own.
+    for (name, value) in table.as_table().into_iter().flatten() {
+        if !value.is_table() && !value.is_array() && keys.iter().all(|(key, ..)| key != name) {
+            *file += &format!("{name} = {value}\n");
+        }
+    }
 }
 
 /// Validation leaves only keys that need no quotes.
