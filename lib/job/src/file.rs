@@ -137,17 +137,28 @@ pub struct ModelSettings {
 pub struct TrainSettings {
     /// Tokens in an update, over all trainers and objectives.
     pub tokens: Option<usize>,
+    pub optimiser: Option<Optimiser>,
     pub learning_rate: Option<f64>,
     pub label_smoothing: Option<f64>,
     /// Steps whose back-translations are generated together; 1 is XLM's.
     pub pool: Option<u64>,
     /// Languages are sampled by their share of the text to this power.
     pub language_sampling: Option<f64>,
+    /// The weight of parallel text read from its second language to its first, beside 1 as written.
+    pub reverse: Option<f64>,
     pub precision: Precision,
     /// Steps between checkpoints; by default they are spaced by time.
     pub checkpoint_steps: Option<u64>,
     /// Replaces the weight of an objective in every stage that has it: `denoise = [[0, 1], [0.3, 0.1], [1, 0]]`.
     pub weights: IndexMap<Objective, Schedule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Optimiser {
+    Adam,
+    /// Orthogonalised momentum for the layers' matrices, and Adam for the rest.
+    Muon,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

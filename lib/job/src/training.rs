@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Objective, Precision, Schedule};
+use crate::{Objective, Optimiser, Precision, Schedule};
 
 /// Rows of the position table. A sentence and its end mark must fit.
 pub const POSITIONS: usize = 256;
@@ -39,6 +39,7 @@ pub struct Training {
     pub streams: Vec<Stream>,
     /// In an update, on average.
     pub tokens: usize,
+    pub optimiser: Optimiser,
     pub rate: Rate,
     pub pool: u64,
     /// Masked-language sentences are joined up to this many tokens.
@@ -75,8 +76,8 @@ pub struct Stream {
     pub target: Side,
     /// A step's tokens are divided among the streams in proportion to this.
     pub weight: Schedule,
-    /// The source is shuffled, thinned and blanked.
-    pub noised: bool,
+    /// The share of sources that are shuffled, thinned and blanked.
+    pub noised: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

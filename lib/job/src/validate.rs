@@ -77,6 +77,7 @@ fn check_training(train: &TrainSettings) -> Result<()> {
     within("train.label_smoothing", train.label_smoothing, 0.0..=0.9)?;
     within("train.pool", train.pool, 1..=4096)?;
     within("train.language_sampling", train.language_sampling, 0.0..=1.0)?;
+    within("train.reverse", train.reverse, 0.0..=1.0)?;
     within("train.checkpoint_steps", train.checkpoint_steps, 1..=MAX_STEPS)?;
     for (objective, schedule) in &train.weights {
         let name = toml::Value::try_from(objective)?;

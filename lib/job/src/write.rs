@@ -26,10 +26,12 @@ const MODEL: &[Key] = &[
 ];
 const TRAIN: &[Key] = &[
     ("tokens", "4000", "Tokens in an update, over all trainers and objectives."),
+    ("optimiser", "\"muon\"", "\"adam\", or \"muon\" for the layers' matrices."),
     ("learning_rate", "0.001", ""),
     ("label_smoothing", "0.1", ""),
     ("pool", "16", "Steps whose back-translations are generated together; 1 is XLM's."),
     ("language_sampling", "0.7", "Languages are sampled by their share of the text to this power."),
+    ("reverse", "1.0", "The weight of parallel text read backwards, beside 1 as written."),
     ("precision", "\"auto\"", "\"bf16\", \"f32\", or \"auto\" for bf16 where the device has it."),
     ("checkpoint_steps", "1000", "Steps between checkpoints; by default they are spaced by time."),
 ];

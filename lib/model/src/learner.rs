@@ -1,6 +1,7 @@
 //! A network with its gradients and optimiser: the halves of a step on either side of the reduction.
 
 use anyhow::Result;
+use patois_job::Optimiser;
 use patois_kernels::ops::Dropout;
 use patois_kernels::shim::upload;
 use tch::{Device, Kind, Tensor};
@@ -44,7 +45,7 @@ impl Reduced {
 }
 
 impl Learner {
-    pub fn new(network: Network, dropout: f64, smoothing: f64) -> Self {
+    pub fn new(network: Network, optimiser: Optimiser, dropout: f64, smoothing: f64) -> Self {
         let parameters = &network.model.parameters;
         let lane = |_| {
             let flat = Tensor::zeros([parameters.size + TAIL], (Kind::Float, network.hardware.device));
@@ -52,7 +53,7 @@ impl Learner {
             (flat, views)
         };
         let sums = (0..network.hardware.lanes).map(lane).collect();
-        Self { moments: Moments::new(&network), network, sums, dropout, smoothing }
+        Self { moments: Moments::new(&network, optimiser), network, sums, dropout, smoothing }
     }
 
     /// Rows of one pass, which bound its memory. Larger shares are accumulated.

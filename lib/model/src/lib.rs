@@ -3,6 +3,7 @@
 mod batch;
 mod layers;
 mod learner;
+mod muon;
 mod network;
 mod optimiser;
 mod parameters;

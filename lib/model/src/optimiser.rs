@@ -1,18 +1,22 @@
-//! Clipping and AdamW over the flat buffers. Every decision is a scalar on the device, so a GPU never waits.
+//! Clipping and the update, over the flat buffers. Every decision is a scalar on the device, so a GPU never waits.
 
 use anyhow::Result;
+use patois_job::Optimiser;
 use patois_kernels::shim::{AdamW, fused_adamw};
 use tch::{Kind, Tensor};
 
+use crate::muon;
 use crate::network::{Network, across};
-use crate::parameters::ALIGNMENT;
+use crate::parameters::{ALIGNMENT, Matrices};
 
 const ADAM: AdamW = AdamW { beta1: 0.9, beta2: 0.98, epsilon: 1e-8, weight_decay: 0.01 };
 const CLIP: f64 = 5.0;
 
 /// The optimiser's whole state.
 pub struct Moments {
+    optimiser: Optimiser,
     first: Tensor,
+    /// Only of the weights that Adam updates, which lie first.
     second: Tensor,
     /// Updates made, which leaves out those skipped.
     updates: Tensor,
@@ -27,10 +31,16 @@ pub(crate) fn slices(buffers: &[&Tensor], lanes: usize) -> Vec<Vec<Tensor>> {
         .collect()
 }
 
+fn orthogonalised(network: &Network, optimiser: Optimiser) -> &[Matrices] {
+    if optimiser == Optimiser::Muon { &network.model.parameters.matrices } else { &[] }
+}
+
 impl Moments {
-    pub(crate) fn new(network: &Network) -> Self {
-        let zeros = || network.master.zeros_like();
-        Self { first: zeros(), second: zeros(), updates: network.master.get(0).zeros_like() }
+    pub(crate) fn new(network: &Network, optimiser: Optimiser) -> Self {
+        let master = &network.master;
+        let by_adam = orthogonalised(network, optimiser).first().map_or(master.size()[0], |group| group.offset);
+        let second = master.narrow(0, 0, by_adam).zeros_like();
+        Self { optimiser, first: master.zeros_like(), second, updates: master.get(0).zeros_like() }
     }
 
     /// Handles on the state, to save it or to restore it.
@@ -54,17 +64,28 @@ impl Moments {
         self.updates += &finite;
         let (rate, scale, skip) = (norm.full_like(rate), (&norm / CLIP).clamp_min(1.0) * count, 1 - finite);
 
-        let buffers = [&network.master, gradients, &self.first, &self.second, &network.working];
+        let (master, matrices) = (&network.master, orthogonalised(network, self.optimiser));
         let scalars = || [&rate, &self.updates, &scale, &skip].map(Tensor::shallow_clone);
-        let work = slices(&buffers, lanes).into_iter().map(|parts| (parts, scalars())).collect();
-        let results = across(work, |(mut parts, [rate, updates, scale, skip])| {
-            let [master, gradients, first, second, working] = &mut parts[..] else { unreachable!("five buffers") };
-            fused_adamw(master, gradients, first, second, &ADAM, &rate, &updates, &scale, &skip)?;
-            working.copy_(master);
-            let _ = gradients.zero_();
-            Ok(())
+        let by_adam =
+            [master, gradients, &self.first, &self.second].map(|flat| flat.narrow(0, 0, self.second.size()[0]));
+        let work = slices(&by_adam.each_ref(), lanes).into_iter().enumerate().map(|(lane, flat)| {
+            let share = |group: &Matrices| {
+                [master, gradients, &self.first]
+                    .map(|flat| group.view(flat).tensor_split(lanes as i64, 0).swap_remove(lane))
+            };
+            (flat, matrices.iter().map(share).collect::<Vec<_>>(), scalars())
+        });
+        let kind = network.hardware.kind;
+        let results = across(work.collect(), |(flat, matrices, [rate, updates, scale, skip])| {
+            matrices.into_iter().for_each(|blocks| muon::update(blocks, [&rate, &scale, &skip], kind));
+            fused_adamw(&flat[0], &flat[1], &flat[2], &flat[3], &ADAM, &rate, &updates, &scale, &skip)
         });
         results.into_iter().collect::<Result<()>>()?;
+        across(slices(&[&network.working, master, gradients], lanes), |mut flat| {
+            let [working, master, gradients] = &mut flat[..] else { unreachable!("three buffers") };
+            working.copy_(master);
+            let _ = gradients.zero_();
+        });
         Ok(norm)
     }
 }

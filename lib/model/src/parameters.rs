@@ -22,7 +22,9 @@ pub enum Init {
 pub struct Entry {
     pub name: String,
     pub shape: Vec<i64>,
-    pub offset: i64,
+    offset: i64,
+    /// For a layer's weight matrix, the shape of the blocks that it is made of.
+    block: Option<[i64; 2]>,
     init: Init,
 }
 
@@ -43,14 +45,52 @@ pub const ALIGNMENT: i64 = 64;
 pub struct Parameters {
     pub entries: Vec<Entry>,
     pub size: i64,
+    /// They lie last in the buffers.
+    pub matrices: Vec<Matrices>,
+}
+
+/// Blocks of one shape that lie side by side, so that one batched product serves them all.
+pub struct Matrices {
+    pub offset: i64,
+    /// `[blocks, rows, columns]`
+    pub shape: [i64; 3],
+}
+
+impl Matrices {
+    pub fn view(&self, flat: &Tensor) -> Tensor {
+        flat.narrow(0, self.offset, self.shape.iter().product()).view(self.shape)
+    }
 }
 
 impl Parameters {
     pub fn add(&mut self, name: String, shape: &[i64], init: Init) -> Parameter {
-        let entry = Entry { name, shape: shape.to_vec(), offset: self.size, init };
-        self.size += (entry.size() + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        self.entries.push(entry);
+        self.entries.push(Entry { name, shape: shape.to_vec(), offset: 0, block: None, init });
         Parameter(self.entries.len() - 1)
+    }
+
+    /// `blocks` matrices of one shape, stacked.
+    pub fn add_matrices(&mut self, name: String, blocks: i64, block: [i64; 2], init: Init) -> Parameter {
+        let parameter = self.add(name, &[blocks * block[0], block[1]], init);
+        self.entries[parameter.0].block = Some(block);
+        parameter
+    }
+
+    /// Gives every parameter its place, once all are added.
+    pub fn lay_out(&mut self) {
+        let mut entries: Vec<_> = self.entries.iter_mut().collect();
+        entries.sort_by_key(|entry| entry.block);
+        for alike in entries.chunk_by_mut(|a, b| a.block == b.block) {
+            let offset = self.size;
+            for entry in &mut *alike {
+                entry.offset = self.size;
+                self.size += (entry.size() + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+            }
+            if let Some([rows, columns]) = alike[0].block {
+                assert_eq!(rows * columns % ALIGNMENT, 0, "the width is a multiple of 8");
+                self.matrices
+                    .push(Matrices { offset, shape: [(self.size - offset) / (rows * columns), rows, columns] });
+            }
+        }
     }
 
     pub fn views(&self, flat: &Tensor) -> Vec<Tensor> {

@@ -48,6 +48,7 @@ impl Transformer {
         };
         let encoder = stack("encoder", shape.layers, false);
         let decoder = stack("decoder", if decoder { shape.layers } else { 0 }, true);
+        parameters.lay_out();
         Self { architecture, parameters, embedding, encoder, decoder, output }
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use patois_corpus::{FIRST_WORD, noise};
-use patois_job::{Precision, Shape};
+use patois_job::{Optimiser, Precision, Shape};
 use patois_model::{Architecture, Example, Hardware, Learner, Network, Reduced, Request, Search, Sequence};
 use patois_proto::trainer::{Check, Device};
 use rand::{Rng, SeedableRng};
@@ -63,7 +63,7 @@ fn outcome(hardware: Hardware) -> Result<Outcome> {
         examples.push(Example::Masked { answers: noise::mask(&mut text.ids, VOCABULARY, &mut random), text });
     }
 
-    let mut learner = Learner::new(Network::random(ARCHITECTURE, hardware, 1), 0.0, 0.1);
+    let mut learner = Learner::new(Network::random(ARCHITECTURE, hardware, 1), Optimiser::Muon, 0.0, 0.1);
     let requests: Vec<_> =
         sentences.iter().map(|ids| Request { ids, from: 0, to: 1, limit: ids.len().min(6) }).collect();
     let translations =

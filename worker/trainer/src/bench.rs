@@ -70,7 +70,7 @@ fn synthetic(root: &Path, task: BenchTask, shape: BenchShape) -> Result<Training
         source: Side { index: 0, language: from },
         target: Side { index: 0, language: to },
         weight: Schedule::constant(1.0),
-        noised: objective == Objective::Denoise,
+        noised: f64::from(objective == Objective::Denoise),
     };
     let denoising = [0, 1].map(|language| stream(Objective::Denoise, language, language));
     let back_translation = [0, 1].map(|language| stream(Objective::BackTranslate, 1 - language, language));
@@ -90,6 +90,7 @@ fn synthetic(root: &Path, task: BenchTask, shape: BenchShape) -> Result<Training
         start: None,
         streams,
         tokens,
+        optimiser: Optimiser::Adam,
         rate: Rate { peak: 1e-4, warm_up: 0.0, decay: Decay::Schedule(Schedule::constant(1.0)) },
         pool: DEFAULT_POOL,
         window: POSITIONS,

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::{fmt, process, thread};
 
 use anyhow::{Result, anyhow};
-use patois_proto::trainer::{Device, Order, Report};
+use patois_proto::trainer::{Device, Order, Report, Role};
 
 use crate::device::Claimed;
 use crate::stages::{self, Context, Outcome};
@@ -19,6 +19,14 @@ pub struct Hopeless(pub String);
 impl fmt::Display for Hopeless {
     fn fmt(&self, to: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(to)
+    }
+}
+
+/// A task is a function of its files, so only their storage can behave otherwise next time. A gang has peers too.
+fn may_pass(error: &anyhow::Error, role: &Role) -> bool {
+    match role {
+        Role::Task { .. } => error.chain().any(|cause| cause.is::<std::io::Error>()),
+        Role::Member(_) => !error.is::<Hopeless>(),
     }
 }
 
@@ -72,7 +80,7 @@ pub fn serve(device: Device, host: &str) -> Result<()> {
         report(&match outcome {
             Ok(Outcome::Done(output)) => Report::Done { output },
             Ok(Outcome::Stopped) => Report::Stopped,
-            Err(error) => Report::Failed { cause: format!("{error:#}"), retry: !error.is::<Hopeless>() },
+            Err(error) => Report::Failed { cause: format!("{error:#}"), retry: may_pass(&error, &assignment.role) },
         });
     }
     Ok(())

@@ -45,7 +45,3 @@ pub fn outline(job: &Job) -> Vec<&'static str> {
     names.push("publish");
     names
 }
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |value| value.parse().unwrap())
-}

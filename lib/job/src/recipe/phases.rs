@@ -1,7 +1,7 @@
 //! The training stages of each recipe: their objectives, weights and learning rates.
 
 use super::prepare::{Corpora, Corpus};
-use super::{knob, sizes};
+use super::sizes;
 use crate::Objective::*;
 use crate::{Decay, Job, Objective, Recipe, Schedule, Side, Stream};
 
@@ -42,15 +42,17 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
     let full = || Schedule::constant(1.0);
     let held_then_down = |until, to| Decay::Schedule(points(&[(until, 1.0), (1.0, to)]));
     let supervised = corpora.back_translated.is_empty();
+    // Between close languages, back-translation alone drifts towards spelling each word across.
+    let anchor = points(if corpora.close { &[(0.0, 0.7), (1.0, 0.4)] } else { &[(0.0, 0.7), (0.4, 0.0)] });
     match job.recipe {
         Recipe::Auto if supervised => {
-            let (streams, decay) = (mix(&[(Translate, full())]), held_then_down(knob("HOLD", 0.4), 0.0));
-            vec![Phase { names: TRAIN, share: 1.0, streams, rate: 1.0, warm_up: knob("WARM", 0.06), decay }]
+            let (streams, decay) = (mix(&[(Translate, full())]), held_then_down(0.4, 0.0));
+            vec![Phase { names: TRAIN, share: 1.0, streams, rate: 1.0, warm_up: 0.06, decay }]
         }
         Recipe::Auto => vec![
             Phase {
                 names: WARM_START,
-                share: knob("SHARE", 0.35),
+                share: 0.4,
                 streams: mix(&[(Lexicon, full()), (Translate, full())]),
                 rate: 1.0,
                 warm_up: 0.1,
@@ -58,14 +60,14 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
             },
             Phase {
                 names: BACK_TRANSLATE,
-                share: 1.0 - knob("SHARE", 0.35),
+                share: 0.6,
                 streams: mix(&[
-                    (Lexicon, points(&[(0.0, knob("LEX0", 1.0)), (knob("FADE", 0.3), knob("LEX1", 0.0))])),
-                    (Denoise, Schedule::constant(knob("DAE", 0.0))),
+                    (Lexicon, anchor),
+                    (Denoise, Schedule::constant(0.0)),
                     (BackTranslate, full()),
                     (Translate, full()),
                 ]),
-                rate: knob("RATE2", 1.0),
+                rate: 0.7,
                 warm_up: 0.03,
                 decay: held_then_down(0.3, 0.0),
             },
@@ -102,29 +104,27 @@ fn streams(job: &Job, corpora: &Corpora, objective: Objective, weight: &Schedule
         let [source, target] = sides.map(|index| Side { index, language: corpus.languages[index] });
         stream(corpus, source, target, noised)
     };
+    // Noise keeps the network from trusting a made-up source's word order, which only close languages share.
+    let noised = |share| if job.recipe == Recipe::Auto && !corpora.close { share } else { 0.0 };
     let into_own_text = |from, to: usize| {
         let (corpus, index) = corpora.own_text[to];
         let [source, target] = [from, to].map(|language| Side { index, language });
-        stream(&corpora.real[corpus], source, target, objective == Denoise || knob("BTNOISE", 0.0) > 0.0)
+        stream(&corpora.real[corpus], source, target, if objective == Denoise { 1.0 } else { noised(0.3) })
     };
     let parallel = corpora.real.iter().filter(|corpus| corpus.languages.len() == 2);
     let sized: Vec<_> = match objective {
         Mlm | Denoise => (0..corpora.own_text.len()).map(|language| into_own_text(language, language)).collect(),
         BackTranslate => corpora.back_translated.iter().map(|&(from, to)| into_own_text(from, to)).collect(),
         Tlm | Translate => {
-            parallel.flat_map(|corpus| [[0, 1], [1, 0]].map(|sides| between(corpus, sides, false))).collect()
+            parallel.flat_map(|corpus| [[0, 1], [1, 0]].map(|sides| between(corpus, sides, 0.0))).collect()
         }
-        // A distant language's gloss has the wrong word order, which noise keeps the network from trusting.
-        Lexicon => corpora
-            .glossed
-            .iter()
-            .map(|(corpus, near)| between(corpus, [0, 1], *near < knob("CLOSE", sizes::CLOSE)))
-            .collect(),
+        Lexicon => corpora.glossed.iter().map(|corpus| between(corpus, [0, 1], noised(0.5))).collect(),
     };
+    // Back-translation needs both directions to be good. Without it, the one that the user wrote comes first.
+    let reverse = job.train.reverse.unwrap_or(if corpora.back_translated.is_empty() { 0.25 } else { 1.0 });
     let shares = sizes::language_shares(job, sized.iter().map(|(_, sentences)| *sentences));
     let weighted = sized.into_iter().zip(shares).map(|((mut stream, _), share)| {
-        let share =
-            if objective == Translate && stream.target.index == 0 { share * knob("REVERSE", 1.0) } else { share };
+        let share = if objective == Translate && stream.target.index == 0 { share * reverse } else { share };
         stream.weight.0.iter_mut().for_each(|point| point.1 *= share);
         stream
     });

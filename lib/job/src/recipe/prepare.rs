@@ -34,8 +34,10 @@ pub struct Corpora {
     pub own_text: Vec<(usize, usize)>,
     /// The (source, target) directions that learn from the target's own text.
     pub back_translated: Vec<(usize, usize)>,
-    /// (Word-by-word translation, sentence) corpora, each with the closeness of its languages.
-    pub glossed: Vec<(Corpus, f64)>,
+    /// (Word-by-word translation, sentence) corpora.
+    pub glossed: Vec<Corpus>,
+    /// There are lexicons, and all are between dialects or near relatives.
+    pub close: bool,
 }
 
 struct Cleaned {
@@ -99,27 +101,26 @@ pub fn prepare(planner: &mut Planner) -> Planned<Corpora> {
         planner.run::<LexiconReport>("lexicon", mode, Work::Lexicon { pairs, seed: job.seed })?
     };
 
-    let closeness = induced.iter().map(|lexicon| lexicon.closeness).reduce(f64::min);
-    let (tokenizer, subwords) = train_tokenizer(planner, &cleaned, closeness)?;
+    let (tokenizer, subwords) = train_tokenizer(planner, &cleaned)?;
     let parts = cleaned.iter().map(|corpus| (corpus.part(), corpus.languages.clone())).collect();
     let real = encode(planner, "encode", &tokenizer, parts)?;
 
-    let (mut parts, mut closenesses) = (Vec::new(), Vec::new());
-    for (&(a, b), induced) in unsupervised.iter().zip(&induced) {
+    let mut parts = Vec::new();
+    for &(a, b) in &unsupervised {
         for (from, to) in [(a, b), (b, a)] {
             let (corpus, side) = own_text[to];
             let gloss = Some(Gloss { lexicon: lexicons.join(pair_name(a, b)), side, forward: to == a });
             let shards = sizes::glossed_lines(job).div_ceil(SHARD_LINES).min(cleaned[corpus].report.shards as usize);
             let part = Part { name: pair_name(from, to), shards: shards as u32, gloss, ..cleaned[corpus].part() };
             parts.push((part, vec![from, to]));
-            closenesses.push(induced.closeness);
         }
     }
     let glossed = if parts.is_empty() { Vec::new() } else { encode(planner, "gloss", &tokenizer, parts)? };
 
+    let close = !induced.is_empty() && induced.iter().all(|lexicon| lexicon.closeness >= sizes::CLOSE);
     let TokenizerReport { vocabulary, alphabet } = subwords;
     let text = TextModel { languages, tokenizer, vocabulary, alphabet, longest: sizes::longest_piece(&real) };
-    Ok(Corpora { text, real, own_text, back_translated, glossed: glossed.into_iter().zip(closenesses).collect() })
+    Ok(Corpora { text, real, own_text, back_translated, glossed, close })
 }
 
 fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
@@ -151,11 +152,7 @@ fn own_text(cleaned: &[Cleaned], language: usize) -> (usize, usize) {
     sides.max_by_key(|&(at, _)| (cleaned[at].languages.len() == 1, cleaned[at].report.kept)).expect("it has text")
 }
 
-fn train_tokenizer(
-    planner: &mut Planner,
-    cleaned: &[Cleaned],
-    closeness: Option<f64>,
-) -> Planned<(PathBuf, TokenizerReport)> {
+fn train_tokenizer(planner: &mut Planner, cleaned: &[Cleaned]) -> Planned<(PathBuf, TokenizerReport)> {
     let job = planner.job();
     let sides: Vec<_> =
         cleaned.iter().flat_map(|corpus| (0..corpus.languages.len()).map(move |at| (corpus, at))).collect();
@@ -164,7 +161,7 @@ fn train_tokenizer(
     let samples =
         sides.iter().zip(shares).map(|((corpus, side), share)| corpus.sample(*side, (lines * share).ceil() as usize));
     let words = cleaned.iter().flat_map(|corpus| &corpus.report.words).sum();
-    let vocabulary = job.tokenizer.vocabulary.unwrap_or_else(|| sizes::vocabulary(words, closeness));
+    let vocabulary = job.tokenizer.vocabulary.unwrap_or_else(|| sizes::vocabulary(words));
     let work = Work::Tokenizer { samples: samples.collect(), vocabulary };
     let (folder, report) = planner.run_one("tokenizer", Mode::Map { tasks: 1 }, work)?;
     Ok((folder.join(TOKENIZER_FILE), report))

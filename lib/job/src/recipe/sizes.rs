@@ -1,6 +1,5 @@
 //! Every size that a job leaves open, from its data and its time. docs/recipes.md has them as a table.
 
-use super::knob;
 use super::prepare::Corpus;
 use crate::{Job, POSITIONS, Shape};
 
@@ -9,6 +8,8 @@ const LADDER: [(usize, usize, usize); 7] =
     [(64, 2, 2), (128, 2, 4), (128, 4, 4), (256, 3, 4), (384, 4, 6), (512, 6, 8), (1024, 6, 8)];
 /// Lexicons at least this close are between dialects or near relatives.
 pub const CLOSE: f64 = 0.5;
+/// A job whose time allows fewer passes over its text is only slowed by dropout.
+pub const PASSES_TO_OVERFIT: f64 = 9.0;
 
 /// Preparation grows with the time allowed, so that it leaves most of it to training.
 fn lines_in_time(job: &Job, each_second: f64, least: usize, most: usize) -> usize {
@@ -27,10 +28,8 @@ pub fn glossed_lines(job: &Job) -> usize {
     lines_in_time(job, 200.0, 1, 2_000_000)
 }
 
-/// Close languages differ by a few letters in a word, which short subwords expose.
-pub fn vocabulary(words: u64, closeness: Option<f64>) -> usize {
-    let factor = if closeness.is_some_and(|closeness| closeness >= CLOSE) { 1.5 } else { 5.0 };
-    ((factor * (words as f64).sqrt()) as usize).clamp(512, 60_000).next_multiple_of(64)
+pub fn vocabulary(words: u64) -> usize {
+    ((4.0 * (words as f64).sqrt()) as usize).clamp(512, 60_000).next_multiple_of(64)
 }
 
 /// At most half the position table, to leave a translation room to be longer than its source.
@@ -78,7 +77,7 @@ pub fn dropout(shape: Shape, tokens: u64) -> f64 {
 
 /// Under this, the next smaller shape does better in the same time.
 pub fn least_steps(shape: Shape, update_tokens: usize) -> u64 {
-    knob("LEAST", 6.0) as u64 * shape.parameters() / update_tokens as u64
+    6 * shape.parameters() / update_tokens as u64
 }
 
 /// For each stage of a job that gives neither time nor steps: twenty passes over the text.

@@ -36,7 +36,14 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
         candidates.truncate(measured.candidate + 1);
         step_seconds = measured.step_seconds;
     }
-    let stages = candidates.pop().expect("there is a shape").stages;
+    let mut chosen = candidates.pop().expect("there is a shape");
+    if let (Some(budget), None) = (&budget, job.model.dropout) {
+        let passes = chosen.steps_in(budget.left, &step_seconds) * chosen.stages[0].0.tokens as f64 / tokens as f64;
+        if passes < sizes::PASSES_TO_OVERFIT {
+            chosen.stages.iter_mut().for_each(|(training, _)| training.dropout = 0.0);
+        }
+    }
+    let stages = chosen.stages;
 
     let mut checkpoint: Option<PathBuf> = None;
     for (at, ((training, share), phase)) in stages.iter().zip(&phases).enumerate() {
@@ -67,18 +74,20 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
 fn candidate(job: &Job, corpora: &Corpora, phases: &[Phase], shape: Shape, corpus_tokens: u64) -> Candidate {
     let tokens = job.train.tokens.unwrap_or_else(|| sizes::update_tokens(shape));
     let peak = job.train.learning_rate.unwrap_or_else(|| sizes::peak_rate(shape));
+    let published = job.recipe == Recipe::Xlm;
     let shares: f64 = phases.iter().map(|phase| phase.share).sum();
     let stage = |phase: &Phase| {
         let training = Training {
             text: corpora.text.clone(),
             shape,
             dropout: job.model.dropout.unwrap_or_else(|| sizes::dropout(shape, corpus_tokens)),
-            label_smoothing: job.train.label_smoothing.unwrap_or(if job.recipe == Recipe::Xlm { 0.0 } else { 0.1 }),
+            label_smoothing: job.train.label_smoothing.unwrap_or(if published { 0.0 } else { 0.1 }),
             precision: job.train.precision,
             seed: job.seed,
             start: None,
             streams: phase.streams.clone(),
             tokens,
+            optimiser: job.train.optimiser.unwrap_or(if published { Optimiser::Adam } else { Optimiser::Muon }),
             rate: Rate { peak: peak * phase.rate, warm_up: phase.warm_up, decay: phase.decay.clone() },
             pool: job.train.pool.unwrap_or(DEFAULT_POOL),
             window: (shape.width / 2).min(POSITIONS),

@@ -33,7 +33,7 @@ impl Attention {
     pub fn new(parameters: &mut Parameters, name: &str, width: i64, heads: i64) -> Self {
         Self {
             query: Linear::new(parameters, &format!("{name}.query"), width, width),
-            key_value: Linear::new(parameters, &format!("{name}.key_value"), width, 2 * width),
+            key_value: Linear::joined(parameters, &format!("{name}.key_value"), 2, width, width),
             out: Linear::new(parameters, &format!("{name}.out"), width, width),
             norm: Norm::new(parameters, name, width),
             heads,

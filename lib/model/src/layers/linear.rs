@@ -12,10 +12,20 @@ pub struct Linear {
 
 impl Linear {
     pub fn new(parameters: &mut Parameters, name: &str, inputs: i64, outputs: i64) -> Self {
+        Self::joined(parameters, name, 1, inputs, outputs)
+    }
+
+    /// Several layers over one input, in one product.
+    pub fn joined(parameters: &mut Parameters, name: &str, layers: i64, inputs: i64, outputs: i64) -> Self {
         let deviation = (3.0 * inputs as f32).powf(-0.5);
         Self {
-            weight: parameters.add(format!("{name}.weight"), &[outputs, inputs], Init::Uniform { deviation }),
-            bias: parameters.add(format!("{name}.bias"), &[outputs], Init::Constant(0.0)),
+            weight: parameters.add_matrices(
+                format!("{name}.weight"),
+                layers,
+                [outputs, inputs],
+                Init::Uniform { deviation },
+            ),
+            bias: parameters.add(format!("{name}.bias"), &[layers * outputs], Init::Constant(0.0)),
         }
     }
 

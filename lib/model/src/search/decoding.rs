@@ -57,9 +57,19 @@ impl<'a> Decoding<'a> {
         self.languages.full_like(i64::from(EOS))
     }
 
-    /// The `[rows, vocabulary]` logits of what follows `tokens`. No special token is possible but the end mark, and
-    /// that only if `may_end` and something has been written.
+    /// [`Self::logits`], where no special token is possible but the end mark, and that only if `may_end` and
+    /// something has been written.
     pub fn step(&mut self, tokens: &Tensor, may_end: bool) -> Tensor {
+        let unended = (!may_end || self.position == 0).then_some(EOS);
+        let logits = self.logits(tokens);
+        for id in [PAD, MASK].into_iter().chain(unended) {
+            let _ = logits.select(1, i64::from(id)).fill_(f64::NEG_INFINITY);
+        }
+        logits
+    }
+
+    /// `[rows, vocabulary]`, for what follows `tokens`.
+    pub fn logits(&mut self, tokens: &Tensor) -> Tensor {
         let (pass, rows) = (self.pass, tokens.size()[0]);
         let slots = Tensor::arange_start(self.used_slots, self.used_slots + rows, (Kind::Int64, pass.device()));
         self.written.slots = Tensor::cat(&[&self.written.slots, &slots.unsqueeze(1)], 1);
@@ -72,13 +82,9 @@ impl<'a> Decoding<'a> {
             }
             x = block.feed_forward.forward(pass, x).0;
         }
-        let logits = self.model.output.logits(pass, &x);
-        for id in [PAD, MASK].into_iter().chain((!may_end || self.position == 0).then_some(EOS)) {
-            let _ = logits.select(1, i64::from(id)).fill_(f64::NEG_INFINITY);
-        }
         self.used_slots += rows;
         self.position += 1;
-        logits
+        self.model.output.logits(pass, &x)
     }
 
     /// Goes on with these rows, in this order; a row may be taken more than once.

@@ -6,12 +6,14 @@ mod greedy;
 
 use std::cmp::Reverse;
 
+use patois_corpus::EOS;
 use patois_job::POSITIONS;
-use tch::Device;
+use tch::{Device, Tensor};
 
 use crate::batch::deal;
 use crate::network::{Network, across};
 use crate::pass::Pass;
+use decoding::Decoding;
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -32,6 +34,14 @@ pub enum Search {
 }
 
 impl Network {
+    /// `[written + 1, vocabulary]`: the logits before each token of a given translation, and after its last.
+    pub fn logits(&self, request: Request, written: &[u32]) -> Tensor {
+        let pass = Pass::inference(self.hardware.ops, &self.lanes[0]);
+        let mut decoding = Decoding::new(&self.model, &pass, &[request], 1, written.len() + 1);
+        let read = [EOS].iter().chain(written).map(|&id| decoding.logits(&pass.upload(&[id.into()])));
+        Tensor::cat(&read.collect::<Vec<_>>(), 0)
+    }
+
     pub fn translate(&mut self, requests: &[Request], search: Search) -> Vec<Vec<u32>> {
         let Self { model, hardware, lanes, .. } = self;
         let rows_each = if let Search::Beam(width) = search { width } else { 1 };

@@ -8,7 +8,7 @@ use patois_corpus::sampler::shuffled;
 use patois_corpus::{Shards, noise};
 use patois_job::{Objective, Stream, Training, shard_file};
 use patois_model::{Example, Sequence, deal};
-use rand::SeedableRng;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::derive;
@@ -138,7 +138,7 @@ impl<'a> Feed<'a> {
                 text.push(target, stream.target.language, 0);
             }
             _ => {
-                let noised = stream.noised.then(|| noise::noised(source, &mut random));
+                let noised = random.random_bool(stream.noised).then(|| noise::noised(source, &mut random));
                 text.push(noised.as_deref().unwrap_or(source), stream.source.language, 0);
                 return Example::Pair { source: text, target: Sequence::sentence(target, stream.target.language) };
             }

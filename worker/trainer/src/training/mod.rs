@@ -6,9 +6,9 @@ mod pool;
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use patois_job::Training;
 use patois_kernels::collective::Group;
 use patois_kernels::shim::Download;
@@ -19,6 +19,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use feed::Feed;
 pub use figures::Figures;
 pub use pool::Pool;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// A seed for one use, from the job's seed and what tells that use apart.
 fn derive(seed: u64, parts: &[u64]) -> u64 {
@@ -32,13 +34,16 @@ pub fn fresh_learner(training: &Training, hardware: Hardware) -> Learner {
         languages: training.text.languages.len(),
         decoder: training.has_decoder(),
     };
-    Learner::new(Network::random(architecture, hardware, training.seed), training.dropout, training.label_smoothing)
+    let network = Network::random(architecture, hardware, training.seed);
+    Learner::new(network, training.optimiser, training.dropout, training.label_smoothing)
 }
 
 /// Waits for a copy from the device by polling, so that a failed collective is an error and not a hang.
 pub fn receive(download: Download, group: &Group) -> Result<Tensor> {
+    let started = Instant::now();
     while !download.ready() {
         group.check()?;
+        ensure!(started.elapsed() < LONGEST_WAIT, "the GPU has been stuck for {LONGEST_WAIT:?}; a peer may be frozen");
         std::thread::sleep(Duration::from_micros(50));
     }
     download.wait()

@@ -1,7 +1,8 @@
 //! Arithmetic without branches or calls, so that the loops around it become vector instructions.
 
 use half::bf16;
-use tch::kind::Element;
+
+use super::rows::Element;
 
 /// Independent partial results in a reduction: one AVX-512 vector, or two of AVX2.
 pub const LANES: usize = 16;

@@ -3,8 +3,25 @@
 use std::marker::PhantomData;
 use std::slice;
 
-use tch::kind::Element;
-use tch::{Device, Tensor};
+use half::bf16;
+use tch::{Device, Kind, Tensor};
+
+/// In place of tch's own trait, which takes bf16 for f16.
+pub trait Element {
+    const KIND: Kind;
+}
+
+impl Element for f32 {
+    const KIND: Kind = Kind::Float;
+}
+
+impl Element for bf16 {
+    const KIND: Kind = Kind::BFloat16;
+}
+
+impl Element for i64 {
+    const KIND: Kind = Kind::Int64;
+}
 
 fn start<T: Element>(tensor: &Tensor) -> *mut T {
     assert!(tensor.device() == Device::Cpu && tensor.kind() == T::KIND && tensor.numel() > 0);

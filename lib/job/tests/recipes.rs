@@ -1,0 +1,111 @@
+//! The recipes, played through against made-up reports.
+
+use std::path::PathBuf;
+
+use patois_job::*;
+use serde_json::{Value, json};
+
+const MONO: &str = "[data.mono]\nb = 'b.txt'\na = 'a.txt'\n";
+const PARALLEL: &str = "[[data.parallel]]\nb = 'pb.txt'\na = 'pa.txt'\n";
+const VALID: &str = "[[data.valid]]\na = 'va.txt'\nb = 'vb.txt'\n";
+const STEP_SECONDS: f64 = 0.1;
+
+fn submission(text: &str) -> Submission {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("job.toml"), text).unwrap();
+    let job = Job::load(&folder.path().join("job.toml")).unwrap();
+    let digest = |path: PathBuf| (path.clone(), path.file_name().unwrap().to_string_lossy().into_owned());
+    Submission { digests: job.files().into_iter().map(digest).collect(), job }
+}
+
+/// Every corpus has `lines`; steps take `slowdown` times what was measured, and other stages a second.
+fn play(text: &str, lines: u64, slowdown: f64) -> Vec<Finished> {
+    let (submission, mut finished) = (submission(text), Vec::new());
+    while let Some(stage) = next_stage(&submission, &finished).unwrap() {
+        let (tasks, seconds) = match stage.mode {
+            Mode::Map { tasks } => (tasks, 1.0),
+            Mode::Gang { steps } => (1, (steps as f64 * STEP_SECONDS * slowdown).max(1.0)),
+            Mode::Publish => (1, 1.0),
+        };
+        let output = match &stage.work {
+            Work::Clean { .. } => json!({"kept": lines, "dropped": {}, "words": [10 * lines], "shards": 1}),
+            Work::Lexicon { .. } => json!({"closeness": 0.8}),
+            Work::Tokenizer { vocabulary, .. } => json!({"vocabulary": vocabulary, "alphabet": "ab"}),
+            Work::Encode { .. } => {
+                json!({"sentences": lines, "tokens": [15 * lines], "too_many_tokens": 0, "longest": 40})
+            }
+            Work::Measure { candidates, .. } => {
+                json!({"candidate": 0, "step_seconds": vec![STEP_SECONDS; candidates[0].stages.len()]})
+            }
+            Work::Train(_) => {
+                json!({"checkpoint": stage.folder().join(format!("{:?}", stage.mode)), "seconds": seconds})
+            }
+            _ => Value::Null,
+        };
+        finished.push(Finished { stage, outputs: vec![output; tasks as usize], seconds });
+    }
+    finished
+}
+
+fn keys(text: &str) -> Vec<String> {
+    play(text, 1000, 1.0).into_iter().map(|finished| finished.stage.key).collect()
+}
+
+fn trainings(text: &str, lines: u64) -> Vec<Training> {
+    let training =
+        |finished: Finished| if let Work::Train(training) = finished.stage.work { Some(*training) } else { None };
+    play(text, lines, 1.0).into_iter().filter_map(training).collect()
+}
+
+#[test]
+fn the_outline_is_what_runs() {
+    for top in ["", "time = '1h'\n", "recipe = 'xlm'\n"] {
+        for data in [MONO.to_owned(), PARALLEL.to_owned(), format!("{MONO}{PARALLEL}{VALID}")] {
+            let text = format!("{top}{data}");
+            let names: Vec<_> = play(&text, 1000, 1.0).into_iter().map(|finished| finished.stage.name).collect();
+            assert_eq!(names, outline(&submission(&text).job), "{text}");
+        }
+    }
+}
+
+#[test]
+fn keys_follow_content_and_settings_but_not_paths_workers_or_steps() {
+    let before_publishing = |text: &str| keys(text).split_last().unwrap().1.to_vec();
+    let plain = before_publishing(&format!("steps = 10\n{PARALLEL}"));
+    assert_eq!(plain, before_publishing(&format!("steps = 99\nworkers = 3\n{PARALLEL}")));
+    let edited = before_publishing(&format!("steps = 10\n{PARALLEL}[model]\ndropout = 0.3\n"));
+    assert!(edited[..3] == plain[..3] && edited[3] != plain[3]);
+    let other_text = before_publishing(&format!("steps = 10\n{}", PARALLEL.replace("pa.txt", "new.txt")));
+    assert!(other_text.iter().zip(&plain).all(|(other, plain)| other != plain));
+}
+
+#[test]
+fn time_bounds_the_job_even_on_a_machine_that_slows_after_it_was_measured() {
+    for slowdown in [1.0, 1.5] {
+        let stages = play(&format!("time = '15m'\n{MONO}"), 30_000, slowdown);
+        let seconds: f64 = stages.iter().map(|stage| stage.seconds).sum();
+        assert!((850.0..=900.0).contains(&seconds), "{seconds}");
+    }
+}
+
+#[test]
+fn each_stage_trains_the_recipes_objectives_in_every_direction() {
+    use Objective::*;
+    let summary = |text: &str, lines| -> Vec<Vec<_>> {
+        let stream = |stream: &Stream| (stream.objective, stream.source.language, stream.target.language);
+        trainings(text, lines).iter().map(|training| training.streams.iter().map(stream).collect()).collect()
+    };
+    let (lexicon, back) = ([(Lexicon, 0, 1), (Lexicon, 1, 0)], [(BackTranslate, 0, 1), (BackTranslate, 1, 0)]);
+    let (real, noisy) = ([(Translate, 1, 0), (Translate, 0, 1)], [(Denoise, 0, 0), (Denoise, 1, 1)]);
+    assert_eq!(summary(MONO, 1000), [lexicon.to_vec(), [lexicon, back].concat()]);
+    assert_eq!(summary(&format!("{MONO}{PARALLEL}"), 9000), [real.to_vec(), [back, real].concat()]);
+    assert_eq!(summary(&format!("{PARALLEL}[train]\nreverse = 0\n"), 1000), [[real[0]]]);
+    let masked = vec![(Mlm, 0, 0), (Mlm, 1, 1), (Tlm, 1, 0), (Tlm, 0, 1)];
+    assert_eq!(summary(&format!("recipe = 'xlm'\n{MONO}{PARALLEL}"), 1000), [masked, [noisy, back, real].concat()]);
+}
+
+#[test]
+fn the_model_grows_with_the_text() {
+    let width = |lines| trainings(MONO, lines)[0].shape.width;
+    assert_eq!([width(1000), width(10_000), width(20_000_000)], [64, 128, 1024]);
+}

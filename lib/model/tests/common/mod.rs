@@ -1,0 +1,40 @@
+use patois_corpus::{FIRST_WORD, noise};
+use patois_job::Shape;
+use patois_model::*;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tch::{Device, Kind, Tensor};
+
+pub const VOCABULARY: u32 = 41;
+pub const ARCHITECTURE: Architecture = Architecture {
+    shape: Shape { width: 32, layers: 2, heads: 2 },
+    vocabulary: VOCABULARY as usize,
+    languages: 3,
+    decoder: true,
+};
+
+/// No gain is 1 and no bias 0, so none can be forgotten unnoticed.
+pub fn uneven_network(hardware: Hardware) -> Network {
+    let mut network = Network::random(ARCHITECTURE, hardware, 5);
+    let ripple = Tensor::arange(network.weights().size()[0], (Kind::Float, Device::Cpu)).square().sin() * 0.1;
+    network.load(ARCHITECTURE.named(&(network.weights() + ripple))).unwrap();
+    network
+}
+
+pub fn sentence(random: &mut impl Rng) -> Vec<u32> {
+    (0..random.random_range(1..20)).map(|_| random.random_range(FIRST_WORD..VOCABULARY)).collect()
+}
+
+/// Pairs, and masked pairs as in TLM, among three languages.
+pub fn examples() -> Vec<Example> {
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    let example = |at: usize| {
+        let (mut source, target) = (Sequence::sentence(&sentence(&mut random), at % 3), sentence(&mut random));
+        if at % 4 != 1 {
+            return Example::Pair { source, target: Sequence::sentence(&target, (at + 1) % 3) };
+        }
+        source.push(&target, (at + 1) % 3, 0);
+        Example::Masked { answers: noise::mask(&mut source.ids, VOCABULARY, &mut random), text: source }
+    };
+    (0..9).map(example).collect()
+}
