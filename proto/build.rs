@@ -1,4 +1,4 @@
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=patois.proto");
-    tonic_prost_build::compile_protos("patois.proto")
+    tonic_prost_build::configure().compile_protos(&["patois.proto"], &["."])
 }
