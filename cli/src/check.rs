@@ -60,6 +60,17 @@ fn inspect_files(job: &Job) -> Result<BTreeMap<PathBuf, FileFacts>> {
     for pair in job.data.parallel.iter().chain(&job.data.valid) {
         check_aligned(&Vec::from_iter(pair.values().map(|file| (file.as_path(), &facts[file]))))?;
     }
+    let mut languages_of_text = BTreeMap::new();
+    for (language, file) in
+        job.data.mono.iter().flat_map(|(language, files)| files.iter().map(move |file| (language, file)))
+    {
+        let other = *languages_of_text.entry(&facts[file].digest).or_insert(language);
+        ensure!(
+            other == language,
+            "{} is the text of both `{other}` and `{language}`; give each its own",
+            file.display()
+        );
+    }
     Ok(facts)
 }
 

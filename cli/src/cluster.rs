@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use patois_coordinator::Client;
 use patois_job::Submission;
-use patois_proto::Status;
+use patois_proto::{State, Status};
 use serde_json::json;
 
 use crate::args::{ClientArgs, Target};
@@ -66,7 +66,11 @@ pub async fn wait(Target { id, client }: Target) -> Result<()> {
 }
 
 pub async fn cancel(Target { id, client }: Target) -> Result<()> {
-    print_state(&client.connect().await?.cancel(&id).await?, client.json)
+    let status = client.connect().await?.cancel(&id).await?;
+    if status.state != State::Cancelled {
+        output::note("The job had already ended, so nothing was cancelled.\n");
+    }
+    print_state(&status, client.json)
 }
 
 pub async fn download(Target { id, client }: Target, run: &Path) -> Result<()> {

@@ -5,20 +5,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use patois_proto::{State, Status};
+use terminal_size::terminal_size_of;
 
 use crate::output::note;
 
+const FIRST_PLAIN_LINE: Duration = Duration::from_secs(1);
 const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
 const ERASE_LINE: &str = "\r\x1b[K";
-/// A line that wrapped could not be erased.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
 
 pub struct Display {
     terminal: bool,
     /// On the terminal now.
     live: String,
-    plain_at: Instant,
+    plain_due: Instant,
     /// The last stage whose training has had a plain line.
     plain_stage: Option<u32>,
 }
@@ -26,7 +25,7 @@ pub struct Display {
 impl Display {
     pub fn new() -> Self {
         let terminal = std::io::stderr().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
-        Self { terminal, live: String::new(), plain_at: Instant::now(), plain_stage: None }
+        Self { terminal, live: String::new(), plain_due: Instant::now() + FIRST_PLAIN_LINE, plain_stage: None }
     }
 
     pub fn status(&mut self, status: &Status) {
@@ -38,8 +37,8 @@ impl Display {
             }
         } else if !line.is_empty() {
             let stage = status.progress.as_ref().map(|_| status.stage_number).or(self.plain_stage);
-            if stage != self.plain_stage || self.plain_at.elapsed() >= PLAIN_INTERVAL {
-                (self.plain_stage, self.plain_at) = (stage, Instant::now());
+            if stage != self.plain_stage || Instant::now() >= self.plain_due {
+                (self.plain_stage, self.plain_due) = (stage, Instant::now() + PLAIN_INTERVAL);
                 self.log(&line);
             }
         }
@@ -51,7 +50,10 @@ impl Display {
     }
 
     fn draw(&self, above: &str) {
-        note(&format!("{ERASE_LINE}{above}{WRAP_OFF}{}{WRAP_ON}", self.live));
+        // A line that wrapped could not be erased.
+        let columns = terminal_size_of(std::io::stderr()).map_or(usize::MAX, |(width, _)| width.0.into());
+        let live: String = self.live.chars().take(columns.saturating_sub(1)).collect();
+        note(&format!("{ERASE_LINE}{above}{live}"));
     }
 }
 
@@ -72,9 +74,11 @@ pub fn describe(status: &Status) -> String {
     if let Some(progress) = &status.progress {
         let left = humantime::format_duration(Duration::from_secs(progress.seconds_left.ceil() as u64));
         parts.push(format!("step {}/{}", progress.step, progress.steps));
-        parts.push(format!("{:.0} tokens/s", progress.tokens_per_second));
-        parts.push(format!("loss {:.3}", progress.loss));
-        parts.push(format!("{left} left"));
+        if status.state == State::Running && status.workers > 0 {
+            parts.push(format!("{:.0} tokens/s", progress.tokens_per_second));
+            parts.push(format!("loss {:.3}", progress.loss));
+            parts.push(format!("{left} left"));
+        }
     } else if status.tasks > 1 {
         parts.push(format!("task {}/{}", status.tasks_done, status.tasks));
     }

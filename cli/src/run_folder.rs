@@ -93,11 +93,15 @@ impl RunFolder {
         Ok(Self { path, created, _marker: file })
     }
 
-    /// Keeps the job beside its model. A file that already says the same stays, with its owner's comments.
+    /// Keeps the job beside its model. A file that already says the same stays; any other is kept by number.
     pub fn record(&self, job: &Job) -> Result<()> {
         let file = self.path.join(JOB);
         if Job::load(&file).is_ok_and(|stored| stored == *job) {
             return Ok(());
+        }
+        if file.exists() {
+            let earlier = (1..).map(|number| self.path.join(format!("job.{number}.toml"))).find(|name| !name.exists());
+            fs::copy(&file, earlier.expect("numbers go on"))?;
         }
         patois_corpus::write_atomically(&file, |file| Ok(file.write_all(job.to_toml()?.as_bytes())?))
     }

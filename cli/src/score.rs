@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use clap::error::ErrorKind;
-use patois_corpus::read_lines;
+use patois_corpus::{is_blank, read_lines};
 use patois_score::{Scores, score, table};
 use serde::Serialize;
 
@@ -48,16 +48,20 @@ impl Score {
         let references: Vec<_> = read_lines(&self.references)?.collect::<Result<_>>()?;
         ensure!(!references.is_empty(), "{} is empty; give one reference a line", name(&self.references));
         let score_file = |file: &Path| {
-            let lines: Vec<_> = read_lines(file)?.collect::<Result<_>>()?;
+            let mut lines: Vec<_> = read_lines(file)?.collect::<Result<_>>()?;
+            // Editors leave blank lines at the end of either file.
+            let shared = lines.len().min(references.len());
+            let only_blanks_differ = lines[shared..].iter().chain(&references[shared..]).all(|line| is_blank(line));
             ensure!(
-                lines.len() == references.len(),
+                only_blanks_differ,
                 "{} has {} lines but {} has {}; give one line for each reference, blank if need be",
                 name(file),
                 lines.len(),
                 name(&self.references),
                 references.len()
             );
-            Ok(score(&lines, &references, self.lowercase))
+            lines.truncate(shared);
+            Ok(score(&lines, &references[..shared], self.lowercase))
         };
         let copy = self.source.as_deref().map(score_file).transpose()?;
         let report = Report { system: score_file(&self.hypotheses)?, copy };

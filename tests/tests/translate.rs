@@ -16,15 +16,17 @@ fn translate() {
         let marked = text.lines().zip(["<mask> ", ""].iter().cycle()).map(|(line, mark)| format!("{mark}{line}\n"));
         sandbox.write(file, String::from_iter(marked));
     }
-    let job = format!("--parallel std=train.std,dia=train.dia --steps 150 {TINY} --set train.checkpoint_steps=100");
+    let job = format!("--parallel dia=train.dia,std=train.std --steps 400 {TINY} --set train.checkpoint_steps=100");
     sandbox.run(&format!("train {job} --out run")).ok();
 
     gives_a_line_for_a_line(&sandbox);
     reads_and_writes_a_special_token_as_text(&sandbox);
     ignores_line_ends_marks_and_decomposed_accents(&sandbox);
     splits_an_overlong_line(&sandbox);
+    translates_every_sentence_of_a_line(&sandbox);
     names_what_is_wrong(&sandbox);
     bears_a_closed_pipe(&sandbox);
+    is_restored_by_training_again(&sandbox);
 }
 
 fn gives_a_line_for_a_line(sandbox: &Sandbox) {
@@ -66,6 +68,25 @@ fn splits_an_overlong_line(sandbox: &Sandbox) {
     let output = sandbox.run_with_input(&format!("{TRANSLATE} --beam 1"), input).ok().stdout;
     let lengths = Vec::from_iter(output.lines().map(str::len));
     assert!(matches!(lengths[..], [once, twice, _] if once > 0 && 2 * twice > 3 * once), "{lengths:?}");
+}
+
+fn translates_every_sentence_of_a_line(sandbox: &Sandbox) {
+    let translate = |text: String| sandbox.run_with_input(TRANSLATE, text).ok().stdout;
+    let text = sandbox.read("test.dia");
+    let sentences = Vec::from_iter(text.lines().take(2));
+    let apart = translate(sentences.join("\n"));
+    assert_eq!(translate(sentences.join(" ")).trim_end(), apart.trim_end().replace('\n', " "));
+    assert_eq!(translate("...\n".into()), "...\n");
+}
+
+fn is_restored_by_training_again(sandbox: &Sandbox) {
+    let before = sandbox.run_with_input(TRANSLATE, sandbox.read("test.dia")).ok().stdout;
+    sandbox.write("run/model/weights.safetensors", "cut short");
+    sandbox.write("run/model/notes.txt", "mine");
+    sandbox.run(TRANSLATE).exits(1, &["weights.safetensors", "damaged", "patois train"]);
+    sandbox.run("train run/job.toml --out run").ok();
+    assert_eq!(sandbox.run_with_input(TRANSLATE, sandbox.read("test.dia")).ok().stdout, before);
+    assert_eq!(sandbox.read("run/earlier-models/1/notes.txt"), "mine");
 }
 
 fn names_what_is_wrong(sandbox: &Sandbox) {

@@ -48,8 +48,8 @@ mod tests {
 
     use super::*;
 
-    fn share(part: usize, whole: usize) -> f64 {
-        (100.0 * part as f64 / whole as f64).round() / 100.0
+    fn assert_share(part: usize, whole: usize, expected: f64) {
+        assert!((part as f64 / whole as f64 - expected).abs() < 0.01, "{part} of {whole} is not {expected}");
     }
 
     #[test]
@@ -57,7 +57,8 @@ mod tests {
         let ids: Vec<_> = (FIRST_WORD..100_000).collect();
         let noisy = noised(&ids, &mut ChaCha8Rng::seed_from_u64(1));
         let words: Vec<_> = noisy.iter().filter(|&&id| id != MASK).collect();
-        assert_eq!((share(noisy.len(), ids.len()), share(words.len(), noisy.len())), (0.9, 0.9));
+        assert_share(noisy.len(), ids.len(), 0.9);
+        assert_share(words.len(), noisy.len(), 0.9);
         assert!(!words.is_sorted() && words.windows(2).all(|pair| *pair[0] < pair[1] + 3));
     }
 
@@ -67,7 +68,8 @@ mod tests {
         let mut masked = ids.clone();
         let answers = mask(&mut masked, 400_000, &mut ChaCha8Rng::seed_from_u64(1));
         let blanked = answers.iter().filter(|&&(place, _)| masked[place] == MASK).count();
-        assert_eq!((share(answers.len(), ids.len()), share(blanked, answers.len())), (0.15, 0.8));
+        assert_share(answers.len(), ids.len(), 0.15);
+        assert_share(blanked, answers.len(), 0.8);
         assert!(answers.iter().all(|&(_, id)| id >= FIRST_WORD));
         answers.iter().for_each(|&(place, id)| masked[place] = id);
         assert_eq!(masked, ids);

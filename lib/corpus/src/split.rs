@@ -1,4 +1,4 @@
-//! Chooses where to cut a line that has too many tokens.
+//! Chooses where to cut a line. A model that was trained on sentences stops after the first, and drops the rest.
 
 use std::ops::Range;
 

@@ -104,12 +104,9 @@ impl Tokenizer {
         Ok(single_spaced(&bytes.utf8_chunks().map(|chunk| chunk.valid()).collect::<String>()))
     }
 
-    /// The ids of `line` in pieces of at most `max_tokens`: one if it fits, and none if it is blank.
+    /// The ids of `line` in pieces of at most `max_tokens`: one for each sentence that fits, and none if it is blank.
     pub fn split(&self, line: &str, max_tokens: usize) -> Result<Vec<Vec<u32>>> {
         let ids = self.encode(line)?;
-        if ids.len() <= max_tokens {
-            return Ok(if ids.is_empty() { Vec::new() } else { vec![ids] });
-        }
         let text = String::from_utf8(self.spell(&ids)?)?;
         let lengths = ids.iter().map(|&id| self.spellings[id as usize].len());
         Ok(split::pieces(&text, lengths, max_tokens)?.into_iter().map(|piece| ids[piece].to_vec()).collect())

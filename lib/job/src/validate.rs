@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::{JOB_VERSION, Job, ModelSettings, Schedule, TrainSettings};
+use crate::{JOB_VERSION, Job, ModelSettings, Objective, Recipe, Schedule, TrainSettings};
 
 const MAX_LANGUAGES: usize = 256;
 const MAX_LANGUAGE_NAME: usize = 32;
@@ -31,6 +31,7 @@ impl Job {
         within("tokenizer.vocabulary", self.tokenizer.vocabulary, 300..=500_000)?;
         check_model(&self.model)?;
         check_training(&self.train)?;
+        check_objectives(self)?;
         check_data(self)
     }
 }
@@ -82,6 +83,18 @@ fn check_training(train: &TrainSettings) -> Result<()> {
     for (objective, schedule) in &train.weights {
         let name = toml::Value::try_from(objective)?;
         check_schedule(&format!("train.weights.{}", name.as_str().unwrap_or_default()), schedule)?;
+    }
+    Ok(())
+}
+
+fn check_objectives(job: &Job) -> Result<()> {
+    let (recipe, lacks): (_, &[_]) = match job.recipe {
+        Recipe::Auto => ("auto", &[(Objective::Mlm, "mlm"), (Objective::Tlm, "tlm")]),
+        Recipe::Xlm => ("xlm", &[(Objective::Lexicon, "lexicon")]),
+    };
+    for (objective, name) in lacks {
+        let weighted = job.train.weights.contains_key(objective);
+        ensure!(!weighted, "`train.weights.{name}` is set, but the recipe `{recipe}` has no such objective; remove it");
     }
     Ok(())
 }

@@ -45,11 +45,9 @@ pub async fn train(
     let mut store = Embedded::open(&out.join(STORE))?;
     let storage = Storage::single_run(out)?;
     let id = job_id(&submission)?;
-    // The folder holds one job's model. Earlier settings leave only their stages, which this job may reuse.
+    // An earlier run leaves only its stages, which this one reuses. So even a finished job checks its model again.
     for (key, _) in store.list(JobRecord::PREFIX).await? {
-        if key != JobRecord::key(&id) || !out.join("model").exists() {
-            store.delete(&key).await?;
-        }
+        store.delete(&key).await?;
     }
     let mut log = storage.log_length(&id);
     let (driver, handle) = Driver::open(store, storage, ClusterMetrics::new()?).await?;

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use patois_job::Training;
+use patois_job::{TOKENIZER_FILE, Training};
 use patois_model::{Architecture, Hardware, Network};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
@@ -15,6 +15,8 @@ use xxhash_rust::xxh3::Xxh3;
 const VERSION: u64 = 1;
 pub const MANIFEST: &str = "manifest.json";
 pub const WEIGHTS: &str = "weights.safetensors";
+/// All that translation reads.
+pub const MODEL_FILES: [&str; 2] = [WEIGHTS, TOKENIZER_FILE];
 pub const OPTIMISER: &str = "optimiser.safetensors";
 pub const POOL: &str = "pool.json";
 pub const METRICS: &str = "metrics.jsonl";
@@ -105,10 +107,20 @@ impl Checkpoint {
         let path = self.folder.join(name);
         ensure!(
             self.checksums.get(name) == Some(&checksum(&path)?),
-            "{} is damaged: its checksum is not the one in {MANIFEST}; restore it from a copy",
+            "{} is damaged: its checksum is not the one in {MANIFEST}",
             path.display()
         );
         Ok(path)
+    }
+
+    pub fn verify(&self, names: &[&str]) -> Result<()> {
+        names.iter().try_for_each(|name| self.file(name).map(drop))
+    }
+
+    /// Whether it holds, undamaged, the very model of `other`.
+    pub fn has_model_of(&self, other: &Self) -> bool {
+        MODEL_FILES.iter().all(|&name| self.checksums.get(name) == other.checksums.get(name))
+            && self.verify(&MODEL_FILES).is_ok()
     }
 
     pub fn tensors(&self, name: &str) -> Result<Vec<(String, Tensor)>> {

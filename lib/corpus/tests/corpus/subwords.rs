@@ -112,7 +112,7 @@ fn long_lines_are_cut_at_the_best_boundary() {
         tokenizer.split(line, max_tokens).unwrap().iter().map(|ids| tokenizer.decode(ids).unwrap()).collect()
     };
     assert!(pieces(" ", 8).is_empty());
-    assert_eq!(pieces("ka. No ka.", 50), ["ka. No ka."]);
+    assert_eq!(pieces("ka. No ka.", 50), ["ka.", "No ka."]);
     assert_eq!(pieces("ka tu.\" No ka! Tu ka, ka ka.", 12), ["ka tu.\"", "No ka!", "Tu ka, ka ka."]);
     assert_eq!(pieces("ka Dr. No ka. Tu ka ka ka", 14), ["ka Dr. No ka.", "Tu ka ka ka"]);
     assert_eq!(pieces("ka ka, tu tu tu tu tu tu tu", 5), ["ka ka,", "tu tu tu tu tu", "tu tu"]);

@@ -35,8 +35,8 @@ pub fn vocabulary(words: u64) -> usize {
 /// At most half the position table, to leave a translation room to be longer than its source.
 pub fn longest_piece(corpora: &[Corpus]) -> usize {
     let usual = |corpus: &Corpus| 4 * corpus.tokens / (corpus.sentences * corpus.languages.len() as u64);
-    let longest = corpora.iter().map(|corpus| usual(corpus).min(corpus.longest.into())).max();
-    (longest.unwrap_or(0) as usize).clamp(16, POSITIONS / 2)
+    let longest = corpora.iter().map(|corpus| usual(corpus).min(u64::from(corpus.longest) * 3 / 4)).max();
+    (longest.unwrap_or(0) as usize).clamp(8, POSITIONS / 2)
 }
 
 pub fn language_shares(job: &Job, sizes: impl Iterator<Item = u64>) -> Vec<f64> {

@@ -5,12 +5,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use patois_corpus::write_atomically;
-use patois_job::{Finished, JOB_VERSION, Job, TOKENIZER_FILE};
+use patois_job::{Finished, JOB_VERSION, Job};
 use serde_json::json;
 
 use super::Context;
-use crate::checkpoint::{self, Checkpoint, METRICS, WEIGHTS};
+use crate::checkpoint::{self, Checkpoint, METRICS, MODEL_FILES};
+use crate::serve::log;
 use crate::translate::MODEL;
+
+const EARLIER_MODELS: &str = "earlier-models";
 
 pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finished]) -> Result<()> {
     let (run, checkpoint) = (&context.assignment.run, Checkpoint::open(&context.root().join(checkpoint))?);
@@ -19,12 +22,24 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     let resolved = json!({ "version": JOB_VERSION, "job": job, "stages": stages });
     write_atomically(&run.join("resolved.json"), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
 
-    let files = [(WEIGHTS, checkpoint.file(WEIGHTS)?), (TOKENIZER_FILE, checkpoint.file(TOKENIZER_FILE)?)];
-    // An earlier model of this run is a copy of a stage's last checkpoint, which is kept.
-    if run.join(MODEL).exists() {
-        fs::remove_dir_all(run.join(MODEL))?;
+    let model = run.join(MODEL);
+    if Checkpoint::open(&model).is_ok_and(|published| published.has_model_of(&checkpoint)) {
+        return Ok(());
     }
-    checkpoint::write(&run.join(MODEL), &run.join(".model"), checkpoint.manifest, |draft| {
-        files.iter().try_for_each(|(name, path)| Ok(fs::copy(path, draft.join(name)).map(drop)?))
+    checkpoint.verify(&MODEL_FILES)?;
+    if model.exists() {
+        set_aside(&model, &run.join(EARLIER_MODELS))?;
+    }
+    checkpoint::write(&model, &run.join(".model"), checkpoint.manifest.clone(), |draft| {
+        MODEL_FILES.iter().try_for_each(|name| Ok(fs::copy(checkpoint.file(name)?, draft.join(name)).map(drop)?))
     })
+}
+
+fn set_aside(model: &Path, shelf: &Path) -> Result<()> {
+    fs::create_dir_all(shelf)?;
+    let place =
+        (1..).map(|number| shelf.join(number.to_string())).find(|place| !place.exists()).expect("numbers go on");
+    fs::rename(model, &place)?;
+    log(format!("moved the earlier model to {}", place.display()));
+    Ok(())
 }

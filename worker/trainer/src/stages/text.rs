@@ -11,6 +11,9 @@ use patois_lexicon::{Direction, Lexicon};
 use super::Context;
 use crate::serve::log;
 
+/// Even distant languages are closer than this, through names and loans.
+const UNRELATED: f64 = 0.08;
+
 fn read(context: &Context, sample: &Sample) -> Result<Vec<String>> {
     patois_corpus::sample(&context.root().join(&sample.cleaned), sample.side, sample.lines)
 }
@@ -29,6 +32,11 @@ pub fn induce_lexicon(context: &Context, (name, [a, b]): &(String, [Sample; 2]),
     write_atomically(&context.folder().join(name), |to| lexicon.write(to))?;
     let closeness = lexicon.closeness();
     log(format!("{name}: induced a lexicon; the languages' closeness is {closeness:.2}"));
+    if closeness < UNRELATED {
+        log(format!(
+            "{name}: warning: almost no words could be matched, so expect poor translations; add parallel text"
+        ));
+    }
     Ok(LexiconReport { closeness })
 }
 

@@ -123,5 +123,9 @@ fn resume(context: &Context, member: &Member, steps: u64, learner: &mut Learner)
             }
         }
     }
-    Err(anyhow!(Hopeless(format!("no checkpoint of this stage can be opened: {}", causes.join("; ")))))
+    let (causes, folder) = (causes.join("; "), context.folder());
+    Err(anyhow!(Hopeless(format!(
+        "no checkpoint of this stage can be opened: {causes}; to start the stage again, remove {}",
+        folder.display()
+    ))))
 }

@@ -28,5 +28,8 @@ pub fn validate(context: &Context, checkpoint: &Path, set: &Aligned, source_side
     let [model, copy] = [&translations, &sources].map(|output| patois_score::score(output, &references, false));
     let table = patois_score::table(&[(&format!("{from} to {to}, greedy"), &model), ("copying", &copy)]);
     log(table.trim_end());
+    if model.bleu <= copy.bleu {
+        log(format!("warning: {from} to {to} is no better than copying so far; it needs more time or more text"));
+    }
     Ok(json!({ "from": from, "to": to, "model": model, "copy": copy }))
 }

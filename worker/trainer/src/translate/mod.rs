@@ -5,13 +5,13 @@ mod unseen;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use patois_corpus::{Tokenizer, read_lines};
 use patois_job::{Precision, TOKENIZER_FILE};
 use patois_model::{Network, Request, Search};
 use patois_proto::trainer::Device;
 
-use crate::checkpoint::{Checkpoint, MANIFEST};
+use crate::checkpoint::{Checkpoint, MANIFEST, MODEL_FILES};
 use crate::device::Claimed;
 use unseen::Alphabet;
 
@@ -59,11 +59,14 @@ impl Translator {
     pub fn translate(&mut self, lines: &[String], search: Search) -> Result<Vec<String>> {
         let (known, withheld): (Vec<_>, Vec<_>) = lines.iter().map(|line| self.alphabet.withhold(line)).unzip();
         let pieces = known.iter().map(|line| self.tokenizer.split(line, self.longest)).collect::<Result<Vec<_>>>()?;
-        let requests =
-            pieces.iter().flatten().map(|ids| Request { ids, from: self.from, to: self.to, limit: 2 * ids.len() + 10 });
-        let mut outputs = self.network.translate(&requests.collect::<Vec<_>>(), search).into_iter();
-        let join = |(pieces, withheld): (&Vec<_>, unseen::Withheld)| {
-            let ids: Vec<_> = outputs.by_ref().take(pieces.len()).flatten().collect();
+        let has_letters = |ids: &[u32]| self.tokenizer.decode(ids).is_ok_and(|text| text.contains(char::is_alphabetic));
+        let request = |ids| Request { ids, from: self.from, to: self.to, limit: 2 * ids.len() + 10 };
+        let requests: Vec<_> =
+            pieces.iter().flatten().map(Vec::as_slice).filter(|ids| has_letters(ids)).map(request).collect();
+        let mut outputs = self.network.translate(&requests, search).into_iter();
+        let join = |(pieces, withheld): (&Vec<Vec<u32>>, unseen::Withheld)| {
+            let mut output = |ids: &Vec<u32>| if has_letters(ids) { outputs.next() } else { Some(ids.clone()) };
+            let ids: Vec<_> = pieces.iter().flat_map(&mut output).flatten().collect();
             Ok(withheld.restore(&self.tokenizer.decode(&ids)?))
         };
         pieces.iter().zip(withheld).map(join).collect()
@@ -81,7 +84,11 @@ pub fn filter(model: &Path, from: &str, to: &str, beam: usize, device: Option<De
         )
     })?;
     let device = Claimed::new(device.unwrap_or_else(Claimed::best))?;
-    let mut translator = Translator::new(&Checkpoint::open(&folder)?, from, to, device)?;
+    let whole = |checkpoint: Checkpoint| checkpoint.verify(&MODEL_FILES).map(|()| checkpoint);
+    let checkpoint = Checkpoint::open(&folder).and_then(whole).map_err(|error| {
+        anyhow!("{error:#}; copy the model again, or run its `patois train` again, which restores it")
+    })?;
+    let mut translator = Translator::new(&checkpoint, from, to, device)?;
     let search = if beam > 1 { Search::Beam(beam) } else { Search::Greedy };
     let (mut lines, mut out) = (read_lines(Path::new("-"))?.fuse(), BufWriter::new(std::io::stdout()));
     loop {

@@ -6,6 +6,9 @@ use std::collections::HashSet;
 /// A longer run of letters is a phrase of a script without spaces, and is not given up for one character.
 const LONGEST_WORD: usize = 24;
 
+/// These open tags, placeholders and handles, which are not words.
+const MARKUP: &str = "<{@#%$";
+
 pub struct Alphabet(HashSet<char>);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +39,8 @@ impl Alphabet {
             let unopened = word.trim_start_matches(unseen_mark);
             let core = unopened.trim_end_matches(unseen_mark);
             let kept: String = core.chars().filter(|&character| !unseen(character)).collect();
-            if kept.is_empty() || (kept.len() < core.len() && core.chars().count() <= LONGEST_WORD) {
+            let markup = word.starts_with(|first| unseen(first) && MARKUP.contains(first));
+            if kept.is_empty() || markup || (kept.len() < core.len() && core.chars().count() <= LONGEST_WORD) {
                 pieces.push((words.len(), Join::Alone, word.to_owned()));
                 continue;
             }
@@ -87,6 +91,7 @@ mod tests {
             "SHE SAID “HELLO” TO ærø 😀 TODAY."
         );
         assert_eq!(through("東京 😀", str::to_uppercase), "東京 😀");
+        assert_eq!(through("a <b> c <mask>", str::to_uppercase), "A <b> C <mask>");
         assert_eq!(through("", str::to_uppercase), "");
     }
 
