@@ -32,7 +32,8 @@ pub fn run(job: Job, out: &Path, devices: &Devices, json: bool) -> Result<()> {
     let printed = output::result(json, &status, "");
     ensure_done(&status)?;
 
-    let languages = job.languages();
+    // In the order written, which for parallel text is the direction that trained most.
+    let languages = job.data.parallel.first().map_or_else(|| job.languages(), |pair| pair.keys().cloned().collect());
     let run = output::quoted(out);
     let (from, to) = (&languages[0], &languages[1]);
     output::note(&format!("Done. To translate:\n  patois translate {run} --from {from} --to {to} < input > output\n"));
