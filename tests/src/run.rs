@@ -52,7 +52,7 @@ pub fn weight_bytes(run: &Path) -> Vec<u8> {
 }
 
 /// The root-mean-square difference of all weights is below `tolerance`. No single weight is held to a bound, since
-/// Adam makes whole steps out of a gradient that is nothing but rounding, as that of attention's key bias is.
+/// Adam makes whole steps out of a gradient that is little more than rounding.
 #[track_caller]
 pub fn assert_close_weights(one: &Path, other: &Path, tolerance: f64) {
     let (one, other) = (weights(one), weights(other));

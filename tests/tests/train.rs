@@ -79,7 +79,7 @@ fn the_published_recipe_trains_with_and_without_parallel_text() {
 fn parallel_text_alone_is_learned_and_progress_is_shown() {
     let sandbox = Sandbox::with_demo_data();
     let command = format!("train {PARALLEL} --valid dia=valid.dia,std=valid.std --out run --steps 150 {TINY} --json");
-    let phrases = ["tokens/s", "loss", "left", "BLEU", "patois translate run --from dia --to std"];
+    let phrases = ["tokens/s", "loss", "left", "BLEU", "patois translate run --from std --to dia"];
     let status = sandbox.run(&format!("{command} --set train.checkpoint_steps=100")).exits(0, &phrases).json();
     assert_eq!(status["state"], "done");
     let rows = metrics(&sandbox.path("run"));
