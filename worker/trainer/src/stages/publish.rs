@@ -26,12 +26,12 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     if Checkpoint::open(&model).is_ok_and(|published| published.has_model_of(&checkpoint)) {
         return Ok(());
     }
-    checkpoint.verify(&MODEL_FILES)?;
+    let files = MODEL_FILES.iter().map(|name| Ok((name, checkpoint.file(name)?))).collect::<Result<Vec<_>>>()?;
     if model.exists() {
         set_aside(&model, &run.join(EARLIER_MODELS))?;
     }
-    checkpoint::write(&model, &run.join(".model"), checkpoint.manifest.clone(), |draft| {
-        MODEL_FILES.iter().try_for_each(|name| Ok(fs::copy(checkpoint.file(name)?, draft.join(name)).map(drop)?))
+    checkpoint::write(&model, &run.join(".model"), checkpoint.manifest, |draft| {
+        files.iter().try_for_each(|(name, path)| Ok(fs::copy(path, draft.join(name)).map(drop)?))
     })
 }
 
