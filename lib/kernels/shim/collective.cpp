@@ -4,6 +4,8 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
+#include <mutex>
+
 #include "shim.h"
 
 using c10d::ProcessGroupGloo;
@@ -58,7 +60,12 @@ Failure patois_gloo_all_reduce(const Gloo* gloo, const at::Tensor* tensor, int64
     std::vector<at::Tensor> tensors{*tensor};
     c10d::AllreduceOptions options;
     options.timeout = milliseconds(timeout_ms);
-    (*gloo)->allreduce(tensors, options)->wait();
+    // Queueing inserts into a map of libtorch's flight recorder, which every group shares and no lock guards.
+    static std::mutex queueing;
+    std::unique_lock lock(queueing);
+    auto work = (*gloo)->allreduce(tensors, options);
+    lock.unlock();
+    work->wait();
   });
 }
 
