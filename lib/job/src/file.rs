@@ -164,11 +164,13 @@ pub enum Optimiser {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Precision {
-    /// bf16 where the device has it, else f32.
+    /// The fastest that the device has.
     #[default]
     Auto,
     Bf16,
     F32,
+    /// On a CPU: matrix products in 16-bit integers for training and 8-bit for translation, and the rest in f32.
+    Integer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -57,6 +57,17 @@ impl Network {
     pub fn random(architecture: Architecture, hardware: Hardware, seed: u64) -> Self {
         let model = Transformer::new(architecture);
         let master = model.parameters.initial(seed).to_device(hardware.device);
+        Self::with(model, hardware, master)
+    }
+
+    /// All zeros, for [`Self::load`] to fill.
+    pub fn blank(architecture: Architecture, hardware: Hardware) -> Self {
+        let model = Transformer::new(architecture);
+        let master = Tensor::zeros([model.parameters.size], (Kind::Float, hardware.device));
+        Self::with(model, hardware, master)
+    }
+
+    fn with(model: Transformer, hardware: Hardware, master: Tensor) -> Self {
         let working = master.to_kind(hardware.kind);
         let lanes = (0..hardware.lanes).map(|_| model.parameters.views(&working)).collect();
         Self { model, hardware, master, working, lanes }
