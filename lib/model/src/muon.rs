@@ -1,6 +1,8 @@
 //! Muon (Jordan and others, 2024): a matrix moves along its momentum with the singular values evened out.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
+
+use crate::network::Hardware;
 
 const MOMENTUM: f64 = 0.95;
 const WEIGHT_DECAY: f64 = 0.1;
@@ -11,7 +13,7 @@ const QUINTIC: [f64; 3] = [3.4445, -4.7750, 2.0315];
 const ROUNDS: usize = 5;
 
 /// `blocks` are the weights, gradients and momenta, each `[blocks, rows, columns]`. The scalars are as for Adam.
-pub fn update(blocks: [Tensor; 3], [rate, scale, skip]: [&Tensor; 3], kind: Kind) {
+pub fn update(blocks: [Tensor; 3], [rate, scale, skip]: [&Tensor; 3], hardware: Hardware) {
     let [mut weights, mut gradients, mut momenta] = blocks;
     let size = weights.size();
     if size[0] == 0 {
@@ -24,8 +26,8 @@ pub fn update(blocks: [Tensor; 3], [rate, scale, skip]: [&Tensor; 3], kind: Kind
     momenta += &gradients;
     let ahead = gradients + &momenta * MOMENTUM;
     let direction = match size[1] > size[2] {
-        true => orthogonalise(&ahead.transpose(1, 2), kind).transpose(1, 2),
-        false => orthogonalise(&ahead, kind),
+        true => orthogonalise(&ahead.transpose(1, 2), hardware).transpose(1, 2),
+        false => orthogonalise(&ahead, hardware),
     };
     let rate = rate * taken;
     weights *= 1 - &rate * WEIGHT_DECAY;
@@ -33,12 +35,16 @@ pub fn update(blocks: [Tensor; 3], [rate, scale, skip]: [&Tensor; 3], kind: Kind
 }
 
 /// For blocks that are no taller than wide.
-fn orthogonalise(x: &Tensor, kind: Kind) -> Tensor {
+fn orthogonalise(x: &Tensor, hardware: Hardware) -> Tensor {
     let [a, b, c] = QUINTIC;
-    let mut x = (x / (x.norm_scalaropt_dim(2, [1, 2], true) + 1e-12)).to_kind(kind);
+    let mut x = (x / (x.norm_scalaropt_dim(2, [1, 2], true) + 1e-12)).to_kind(hardware.kind);
+    let (products, plus) = (hardware.ops.products(), |x: Tensor, diagonal: f64| {
+        let _ = x.diagonal(0, 1, 2).g_add_scalar_(diagonal);
+        x
+    });
     for _ in 0..ROUNDS {
-        let gram = x.bmm(&x.transpose(1, 2));
-        x = x.baddbmm(&gram.baddbmm(&gram, &gram, b, c), &x, a, 1.0);
+        let gram = products.batched(&x, &x.transpose(1, 2));
+        x = products.batched(&plus(products.batched(&gram, &plus(&gram * c, b)), a), &x);
     }
     x
 }

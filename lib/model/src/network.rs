@@ -3,15 +3,17 @@
 //! On a CPU the threads are *lanes*: each takes whole sentences through the whole model, so they meet once a pass
 //! instead of once an operation.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use patois_job::Precision;
-use patois_kernels::ops::{self, Ops};
+use patois_kernels::ops::{self, Ops, Quantised};
 use patois_kernels::shim::{cpu_has_bf16, cuda_has_bf16};
 use rayon::prelude::*;
 use tch::{Device, Kind, Tensor};
 
+use crate::pass::Pass;
 use crate::transformer::{Architecture, Transformer};
 
 #[derive(Clone, Copy)]
@@ -21,17 +23,31 @@ pub struct Hardware {
     pub kind: Kind,
     pub lanes: usize,
     pub ops: &'static dyn Ops,
+    /// Whether generation multiplies 8-bit integers.
+    pub quantises: bool,
 }
 
 impl Hardware {
     pub fn new(device: Device, precision: Precision, lanes: usize) -> Self {
-        let bf16 = match (precision, device) {
-            (Precision::Auto, Device::Cuda(index)) => cuda_has_bf16(index),
-            (Precision::Auto, _) => cpu_has_bf16(),
-            (precision, _) => precision == Precision::Bf16,
+        let (bf16, integer) = match (precision, device) {
+            (Precision::Bf16, _) => (true, false),
+            (Precision::F32, _) => (false, false),
+            (_, Device::Cuda(index)) => (cuda_has_bf16(index), false),
+            (Precision::Integer, _) => (false, true),
+            (Precision::Auto, _) => (cpu_has_bf16(), ops::integers_are_fast()),
         };
         let kind = if bf16 { Kind::BFloat16 } else { Kind::Float };
-        Self { device, kind, lanes, ops: ops::tuned(device, kind) }
+        let ops = if integer && !bf16 { ops::integer() } else { ops::tuned(device, kind) };
+        Self { device, kind, lanes, ops, quantises: integer }
+    }
+
+    /// Of training's products.
+    pub fn precision(&self) -> Precision {
+        match (self.kind, self.quantises) {
+            (Kind::BFloat16, _) => Precision::Bf16,
+            (_, true) => Precision::Integer,
+            (_, false) => Precision::F32,
+        }
     }
 }
 
@@ -51,6 +67,15 @@ pub struct Network {
     pub(crate) working: Tensor,
     /// Each lane's own handles on the working weights.
     pub(crate) lanes: Vec<Vec<Tensor>>,
+    /// Made when generation first needs it, and dropped when the weights change.
+    rounded: Cell<Option<Rounded>>,
+}
+
+/// The weights for generation in integers.
+struct Rounded {
+    matrices: Vec<Option<Quantised>>,
+    /// Each lane's handles on the master weights, for all that is not a product.
+    lanes: Vec<Vec<Tensor>>,
 }
 
 impl Network {
@@ -70,7 +95,7 @@ impl Network {
     fn with(model: Transformer, hardware: Hardware, master: Tensor) -> Self {
         let working = master.to_kind(hardware.kind);
         let lanes = (0..hardware.lanes).map(|_| model.parameters.views(&working)).collect();
-        Self { model, hardware, master, working, lanes }
+        Self { model, hardware, master, working, lanes, rounded: Cell::default() }
     }
 
     /// Takes every weight by name. Given an encoder alone, both stacks start from it and cross-attention stays fresh.
@@ -87,7 +112,42 @@ impl Network {
             into.copy_(weight);
         }
         self.working.copy_(&self.master);
+        self.weights_changed();
         Ok(())
+    }
+
+    pub(crate) fn weights_changed(&self) {
+        self.rounded.take();
+    }
+
+    fn round(&self) -> Rounded {
+        let views = || self.model.parameters.views(&self.master);
+        // Of the tables, only the words' is multiplied.
+        let tables = self.model.embedding.tables();
+        let round = |(at, weight): (usize, Tensor)| {
+            (weight.dim() == 2 && tables[1..].iter().all(|table| table.0 != at)).then(|| Quantised::new(&weight))
+        };
+        let matrices = across(views().into_iter().enumerate().collect(), round);
+        Rounded { matrices, lanes: self.lanes.iter().map(|_| views()).collect() }
+    }
+
+    /// Runs each share on a lane, in the precision of generation.
+    pub(crate) fn infer<T: Send, R: Send>(
+        &mut self,
+        shares: Vec<T>,
+        work: impl Fn(&Transformer, &Pass, T) -> R + Sync + Send,
+    ) -> Vec<R> {
+        let mut rounded = self.hardware.quantises.then(|| self.rounded.take().unwrap_or_else(|| self.round()));
+        let (ops, matrices, lanes) = match &mut rounded {
+            Some(Rounded { matrices, lanes }) => (ops::integer(), &matrices[..], lanes),
+            None => (self.hardware.ops, &[][..], &mut self.lanes),
+        };
+        let model = &self.model;
+        let done = across(shares.into_iter().zip(lanes).collect(), |(share, weights)| {
+            work(model, &Pass::inference(ops, weights).with_quantised(matrices), share)
+        });
+        self.rounded.set(rounded);
+        done
     }
 
     pub fn architecture(&self) -> Architecture {

@@ -75,9 +75,9 @@ impl Moments {
             };
             (flat, matrices.iter().map(share).collect::<Vec<_>>(), scalars())
         });
-        let kind = network.hardware.kind;
+        let hardware = network.hardware;
         let results = across(work.collect(), |(flat, matrices, [rate, updates, scale, skip])| {
-            matrices.into_iter().for_each(|blocks| muon::update(blocks, [&rate, &scale, &skip], kind));
+            matrices.into_iter().for_each(|blocks| muon::update(blocks, [&rate, &scale, &skip], hardware));
             fused_adamw(&flat[0], &flat[1], &flat[2], &flat[3], &ADAM, &rate, &updates, &scale, &skip)
         });
         results.into_iter().collect::<Result<()>>()?;
@@ -86,6 +86,7 @@ impl Moments {
             working.copy_(master);
             let _ = gradients.zero_();
         });
+        network.weights_changed();
         Ok(norm)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use patois_kernels::ops::{Dropout, Ops};
+use patois_kernels::ops::{Dropout, Ops, Quantised};
 use patois_kernels::shim::upload;
 use tch::{Device, Kind, Tensor};
 use xxhash_rust::xxh3::xxh3_64;
@@ -13,16 +13,26 @@ pub struct Pass<'a> {
     pub ops: &'a dyn Ops,
     weights: &'a [Tensor],
     gradients: &'a [Tensor],
+    /// By parameter: the matrices that have an 8-bit form.
+    quantised: &'a [Option<Quantised>],
     dropout: Cell<Dropout>,
 }
 
 impl<'a> Pass<'a> {
     pub fn training(ops: &'a dyn Ops, weights: &'a [Tensor], gradients: &'a [Tensor], dropout: Dropout) -> Self {
-        Self { ops, weights, gradients, dropout: Cell::new(dropout) }
+        Self { ops, weights, gradients, quantised: &[], dropout: Cell::new(dropout) }
     }
 
     pub fn inference(ops: &'a dyn Ops, weights: &'a [Tensor]) -> Self {
         Self::training(ops, weights, &[], Dropout { rate: 0.0, key: 0 })
+    }
+
+    pub fn with_quantised(self, quantised: &'a [Option<Quantised>]) -> Self {
+        Self { quantised, ..self }
+    }
+
+    pub fn quantised(&self, parameter: Parameter) -> Option<&'a Quantised> {
+        self.quantised.get(parameter.0)?.as_ref()
     }
 
     pub fn weight(&self, parameter: Parameter) -> &'a Tensor {

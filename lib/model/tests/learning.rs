@@ -91,7 +91,7 @@ fn a_sentence_translates_alike_alone_and_in_any_batch() {
 fn a_beam_as_wide_as_the_vocabulary_finds_the_best_translation() {
     let mut network = uneven_network(cpu(1));
     let request = Request { ids: &[7, 20, 9], from: 0, to: 2, limit: 2 };
-    let log_probabilities = |written: &[u32]| {
+    let mut log_probabilities = |written: &[u32]| {
         let logits = network.logits(request, written).get(written.len() as i64);
         let banned: Vec<_> = (0..FIRST_WORD).filter(|&id| id != EOS || written.is_empty()).map(i64::from).collect();
         logits.index_fill(0, &Tensor::from_slice(&banned), f64::NEG_INFINITY).log_softmax(0, None)

@@ -49,8 +49,9 @@ fn logits_loss_and_gradients_match_pytorch() {
     let expected = pytorch(&uneven_network(Hardware::new(Device::Cpu, Precision::F32, 1)), &examples);
     let plain = Hardware { ops: patois_kernels::ops::plain(), ..Hardware::new(Device::Cpu, Precision::F32, 1) };
     let [fused, bf16] = [Precision::F32, Precision::Bf16].map(|precision| Hardware::new(Device::Cpu, precision, 2));
-    for (hardware, tolerance) in [(plain, 2e-5), (fused, 2e-5), (bf16, 8e-2)] {
-        let network = uneven_network(hardware);
+    let integer = Hardware::new(Device::Cpu, Precision::Integer, 2);
+    for (hardware, tolerance) in [(plain, 2e-5), (fused, 2e-5), (integer, 2e-3), (bf16, 8e-2)] {
+        let mut network = uneven_network(hardware);
         let pairs = examples.iter().filter_map(|example| match example {
             Example::Pair { source, target } => Some((source, target)),
             Example::Masked { .. } => None,
@@ -59,7 +60,12 @@ fn logits_loss_and_gradients_match_pytorch() {
             let [(source, from), (target, to)] =
                 [source, target].map(|text| (&text.ids[..text.ids.len() - 1], text.languages[0].into()));
             let logits = network.logits(Request { ids: source, from, to, limit: 0 }, target);
-            assert_close("a row of logits", &logits, &expected["logits"][at], tolerance);
+            assert_close(
+                "a row of logits",
+                &logits,
+                &expected["logits"][at],
+                if hardware.quantises { 5e-2 } else { tolerance },
+            );
         }
 
         let mut learner = Learner::new(network, Optimiser::Adam, 0.0, SMOOTHING);

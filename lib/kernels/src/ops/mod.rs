@@ -11,6 +11,7 @@ mod tests;
 
 use tch::{Device, Kind, Tensor};
 
+pub use cpu::{Quantised, integers_are_fast};
 pub use layout::{Layout, Lookup};
 
 pub const NORM_EPSILON: f64 = 1e-5;
@@ -22,7 +23,7 @@ pub struct Dropout {
     pub key: u64,
 }
 
-/// A norm's gain and bias, or their gradients.
+/// A norm's gain or a linear layer's weight, with its bias; or their gradients.
 #[derive(Clone, Copy)]
 pub struct Affine<'a> {
     pub gain: &'a Tensor,
@@ -49,8 +50,40 @@ impl Saved {
     }
 }
 
+/// The matrix products. A weight is `[outputs, inputs]`.
+pub trait Products: Send + Sync {
+    fn linear(&self, x: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
+        bias.addmm(x, &weight.tr())
+    }
+
+    /// Added to `sum`, in place, if there is one.
+    fn input_gradient(&self, grad: &Tensor, weight: &Tensor, sum: Option<&Tensor>) -> Tensor {
+        sum.map_or_else(|| grad.mm(weight), |sum| sum.shallow_clone().addmm_(grad, weight))
+    }
+
+    /// Adds to `sums`, which are f32.
+    fn weight_gradients(&self, grad: &Tensor, x: &Tensor, sums: Affine) {
+        let (mut weight, mut bias) = (sums.gain.shallow_clone(), sums.bias.shallow_clone());
+        if x.kind() == Kind::Float {
+            let _ = weight.addmm_(&grad.tr(), x);
+        } else {
+            weight += grad.tr().mm(x);
+        }
+        bias += grad.sum_dim_intlist(0, false, None);
+    }
+
+    /// `[blocks, rows, depth]` by `[blocks, depth, columns]`
+    fn batched(&self, a: &Tensor, b: &Tensor) -> Tensor {
+        a.bmm(b)
+    }
+}
+
 /// A tensor passed by value may be overwritten.
 pub trait Ops: Send + Sync {
+    fn products(&self) -> &dyn Products {
+        &plain::Aten
+    }
+
     fn gelu(&self, x: Tensor) -> (Tensor, Saved) {
         (x.gelu("none"), Saved::new(x))
     }
@@ -102,6 +135,11 @@ pub trait Ops: Send + Sync {
     fn argmax(&self, logits: &Tensor) -> Tensor {
         logits.argmax(1, false)
     }
+
+    /// Each row's `count` largest log-probabilities in f32, falling, and their columns.
+    fn likeliest(&self, logits: &Tensor, count: i64) -> (Tensor, Tensor) {
+        logits.log_softmax(1, Kind::Float).topk(count, 1, true, true)
+    }
 }
 
 struct Plain;
@@ -110,6 +148,11 @@ impl Ops for Plain {}
 
 pub fn plain() -> &'static dyn Ops {
     &Plain
+}
+
+/// For f32 tensors on the CPU, with products in 16-bit integers.
+pub fn integer() -> &'static dyn Ops {
+    &cpu::INTEGER
 }
 
 /// The fastest operations for a device and precision.

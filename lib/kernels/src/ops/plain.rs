@@ -3,8 +3,12 @@
 use tch::{Kind, Tensor};
 
 use super::layout::Spans;
-use super::{Affine, Dropout, Layout, Lookup, NORM_EPSILON, Qkv, Saved};
+use super::{Affine, Dropout, Layout, Lookup, NORM_EPSILON, Products, Qkv, Saved};
 use crate::shim::layer_norm_backward;
+
+pub struct Aten;
+
+impl Products for Aten {}
 
 /// What was kept, and by how much it was scaled.
 pub type Mask = Option<(Tensor, f64)>;

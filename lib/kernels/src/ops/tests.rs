@@ -17,12 +17,37 @@ fn fused_matches_plain(shapes: &[&[i64]], case: impl Fn(&dyn Ops, Vec<Tensor>) -
         shapes.iter().enumerate().map(wave).collect()
     };
     let expected = case(plain(), inputs(Kind::Float));
-    for (kind, tolerance) in [(Kind::Float, 1e-5), (Kind::BFloat16, 2e-2)] {
-        for (index, (found, expected)) in case(tuned(Device::Cpu, kind), inputs(kind)).iter().zip(&expected).enumerate()
-        {
+    let [f32, bf16] = [Kind::Float, Kind::BFloat16].map(|kind| tuned(Device::Cpu, kind));
+    for (ops, kind, tolerance) in
+        [(f32, Kind::Float, 1e-5), (integer(), Kind::Float, 5e-4), (bf16, Kind::BFloat16, 2e-2)]
+    {
+        for (index, (found, expected)) in case(ops, inputs(kind)).iter().zip(&expected).enumerate() {
             let error = ((found.to_kind(Kind::Float) - expected).abs().max() / expected.abs().max()).double_value(&[]);
             assert!(error < tolerance, "result {index} in {kind:?} is off by {error}");
         }
+    }
+}
+
+#[test]
+fn the_products_of_a_linear_layer() {
+    fused_matches_plain(&[&[21, 40], &[35, 40], &[35], &[21, 35]], |ops, x| {
+        let (products, [gain, bias]) = (ops.products(), [1, 2].map(|at| x[at].to_kind(Kind::Float).copy()));
+        products.weight_gradients(&x[3], &x[0], Affine { gain: &gain, bias: &bias });
+        let [alone, added] = [None, Some(x[0].copy())].map(|sum| products.input_gradient(&x[3], &x[1], sum.as_ref()));
+        let blocks = x[0].view([3, 7, 40]);
+        let [wide, tall] = [[1, 2], [2, 1]].map(|[a, b]| blocks.permute([0, a, b]));
+        let grams = [products.batched(&wide, &tall), products.batched(&tall, &wide)];
+        [products.linear(&x[0], &x[1], &x[2]), gain, bias, alone, added].into_iter().chain(grams).collect()
+    });
+}
+
+#[test]
+fn the_likeliest_tokens() {
+    for count in [1, 5, 150] {
+        fused_matches_plain(&[&[4, 150]], |ops, x| {
+            let (scores, ids) = ops.likeliest(&(&x[0] * 4), count);
+            vec![scores, x[0].gather(1, &ids, false)]
+        });
     }
 }
 

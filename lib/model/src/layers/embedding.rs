@@ -32,7 +32,7 @@ impl Embedding {
         }
     }
 
-    fn tables(&self) -> [Parameter; 3] {
+    pub fn tables(&self) -> [Parameter; 3] {
         [self.words, self.positions, self.languages]
     }
 

@@ -1,4 +1,5 @@
-use tch::{Kind, Tensor};
+use patois_kernels::ops::Affine;
+use tch::Tensor;
 
 use crate::parameters::{Init, Parameter, Parameters};
 use crate::pass::Pass;
@@ -30,27 +31,24 @@ impl Linear {
     }
 
     pub fn forward(&self, pass: &Pass, x: &Tensor) -> Tensor {
-        pass.weight(self.bias).addmm(x, &pass.weight(self.weight).tr())
+        match pass.quantised(self.weight) {
+            Some(weight) => weight.linear(x, pass.weight(self.bias)),
+            None => pass.ops.products().linear(x, pass.weight(self.weight), pass.weight(self.bias)),
+        }
     }
 
     pub fn backward(&self, pass: &Pass, x: &Tensor, grad: &Tensor) -> Tensor {
-        self.learn(pass, x, grad);
-        grad.mm(pass.weight(self.weight))
+        self.learn(pass, x, grad, None)
     }
 
     /// Adds the gradient of `x` to `sum` within the product.
     pub fn backward_into(&self, pass: &Pass, x: &Tensor, grad: &Tensor, sum: &mut Tensor) {
-        self.learn(pass, x, grad);
-        let _ = sum.addmm_(grad, pass.weight(self.weight));
+        let _ = self.learn(pass, x, grad, Some(sum));
     }
 
-    fn learn(&self, pass: &Pass, x: &Tensor, grad: &Tensor) {
-        let (mut weight, mut bias) = (pass.gradient(self.weight), pass.gradient(self.bias));
-        if x.kind() == Kind::Float {
-            let _ = weight.addmm_(&grad.tr(), x);
-        } else {
-            weight += grad.tr().mm(x);
-        }
-        bias += grad.sum_dim_intlist(0, false, None);
+    fn learn(&self, pass: &Pass, x: &Tensor, grad: &Tensor, sum: Option<&Tensor>) -> Tensor {
+        let sums = Affine { gain: &pass.gradient(self.weight), bias: &pass.gradient(self.bias) };
+        pass.ops.products().weight_gradients(grad, x, sums);
+        pass.ops.products().input_gradient(grad, pass.weight(self.weight), sum)
     }
 }

@@ -1,7 +1,7 @@
 //! Beam search, which ranks finished translations by their log-probability for each token.
 
 use patois_corpus::EOS;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::Request;
 use super::decoding::Decoding;
@@ -71,8 +71,7 @@ pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], width: usi
     let choices = (width + 1).min(model.architecture.vocabulary);
     let mut tokens = decoding.start();
     loop {
-        let (scores, ids) =
-            decoding.step(&tokens, true).log_softmax(1, Kind::Float).topk(choices as i64, 1, true, true);
+        let (scores, ids) = pass.ops.likeliest(&decoding.step(&tokens, true), choices as i64);
         let scores = Vec::<f32>::try_from(Tensor::flatten(&scores, 0, 1)).expect("scores are f32");
         let ids = Vec::<i64>::try_from(ids.flatten(0, 1)).expect("ids are integers");
         let (mut rows, mut next, mut first_row) = (Vec::new(), Vec::new(), 0);

@@ -11,8 +11,7 @@ use patois_job::POSITIONS;
 use tch::{Device, Tensor};
 
 use crate::batch::deal;
-use crate::network::{Network, across};
-use crate::pass::Pass;
+use crate::network::Network;
 use decoding::Decoding;
 
 #[derive(Clone, Copy)]
@@ -35,24 +34,26 @@ pub enum Search {
 
 impl Network {
     /// `[written + 1, vocabulary]`: the logits before each token of a given translation, and after its last.
-    pub fn logits(&self, request: Request, written: &[u32]) -> Tensor {
-        let pass = Pass::inference(self.hardware.ops, &self.lanes[0]);
-        let mut decoding = Decoding::new(&self.model, &pass, &[request], 1, written.len() + 1);
-        let read = [EOS].iter().chain(written).map(|&id| decoding.logits(&pass.upload(&[id.into()])));
-        Tensor::cat(&read.collect::<Vec<_>>(), 0)
+    pub fn logits(&mut self, request: Request, written: &[u32]) -> Tensor {
+        let mut logits = self.infer(vec![request], |model, pass, request| {
+            let mut decoding = Decoding::new(model, pass, &[request], 1, written.len() + 1);
+            let read = [EOS].iter().chain(written).map(|&id| decoding.logits(&pass.upload(&[id.into()])));
+            Tensor::cat(&read.collect::<Vec<_>>(), 0)
+        });
+        logits.swap_remove(0)
     }
 
     pub fn translate(&mut self, requests: &[Request], search: Search) -> Vec<Vec<u32>> {
-        let Self { model, hardware, lanes, .. } = self;
+        let hardware = self.hardware;
         let rows_each = if let Search::Beam(width) = search { width } else { 1 };
         // Rows make the products efficient; slots bound the cache's memory.
         let (most_rows, most_slots) = if hardware.device == Device::Cpu { (512, 1 << 14) } else { (4096, 1 << 17) };
         let bounded =
             requests.iter().map(|request| Request { limit: request.limit.clamp(1, POSITIONS - 1), ..*request });
-        let shares = deal(bounded.enumerate().collect(), lanes.len(), |(_, request)| request.limit);
+        let shares = deal(bounded.enumerate().collect(), hardware.lanes, |(_, request)| request.limit);
 
-        let done = across(shares.into_iter().zip(lanes).collect(), |(mut share, weights)| {
-            let (pass, mut done) = (Pass::inference(hardware.ops, weights), Vec::new());
+        let done = self.infer(shares, |model, pass, mut share| {
+            let mut done = Vec::new();
             share.sort_by_key(|(_, request)| Reverse(request.limit));
             let mut rest = &share[..];
             while let Some((_, longest)) = rest.first() {
@@ -61,8 +62,8 @@ impl Network {
                 let (batch, later) = rest.split_at(rest.len().div_ceil(rest.len().div_ceil(fits)));
                 let (places, batch): (Vec<usize>, Vec<Request>) = batch.iter().copied().unzip();
                 let outputs = match search {
-                    Search::Beam(width) => beam::search(model, &pass, &batch, width),
-                    _ => greedy::search(model, &pass, &batch, search == Search::Forced),
+                    Search::Beam(width) => beam::search(model, pass, &batch, width),
+                    _ => greedy::search(model, pass, &batch, search == Search::Forced),
                 };
                 done.extend(places.into_iter().zip(outputs));
                 rest = later;

@@ -11,10 +11,13 @@ macro_rules! vectorised {
 
 mod attention;
 mod cached;
+mod cap;
 mod gelu;
+mod integer;
 mod math;
 mod norm;
 mod output;
+mod products;
 mod rows;
 
 use std::marker::PhantomData;
@@ -22,20 +25,26 @@ use std::marker::PhantomData;
 use half::bf16;
 use tch::{Kind, Tensor};
 
-use super::{Affine, Dropout, Layout, Lookup, Ops, Qkv, Saved};
+use super::{Affine, Dropout, Layout, Lookup, Ops, Products, Qkv, Saved, plain};
+pub use integer::{Quantised, integers_are_fast};
 use math::Real;
 use rows::{Rows, RowsMut, flat, flat_mut};
 
-pub struct Fused<T>(PhantomData<T>);
+pub struct Fused<T>(&'static dyn Products, PhantomData<T>);
 
-pub static F32: Fused<f32> = Fused(PhantomData);
-pub static BF16: Fused<bf16> = Fused(PhantomData);
+pub static F32: Fused<f32> = Fused(&plain::Aten, PhantomData);
+pub static BF16: Fused<bf16> = Fused(&plain::Aten, PhantomData);
+pub static INTEGER: Fused<f32> = Fused(&products::Integer, PhantomData);
 
 fn empty_like(x: &Tensor) -> Tensor {
     Tensor::empty(x.size(), (x.kind(), x.device()))
 }
 
 impl<T: Real> Ops for Fused<T> {
+    fn products(&self) -> &dyn Products {
+        self.0
+    }
+
     fn gelu(&self, mut x: Tensor) -> (Tensor, Saved) {
         let mut y = empty_like(&x);
         gelu::forward::<T>(flat_mut(&mut x), flat_mut(&mut y));
@@ -103,5 +112,10 @@ impl<T: Real> Ops for Fused<T> {
 
     fn argmax(&self, logits: &Tensor) -> Tensor {
         Tensor::from_slice(&output::argmax::<T>(Rows::of(logits)))
+    }
+
+    fn likeliest(&self, logits: &Tensor, count: i64) -> (Tensor, Tensor) {
+        let (scores, ids) = output::likeliest::<T>(Rows::of(logits), count as usize);
+        (Tensor::from_slice(&scores).view([-1, count]), Tensor::from_slice(&ids).view([-1, count]))
     }
 }

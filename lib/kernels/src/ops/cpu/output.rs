@@ -37,4 +37,33 @@ vectorised! {
         }
         best
     }
+
+    /// For each row, the `count` largest log-probabilities, falling, and their columns.
+    pub fn likeliest<T: Real>(logits: Rows<T>, count: usize) -> (Vec<f32>, Vec<i64>) {
+        const CHUNK: usize = 4 * LANES;
+        let (mut scores, mut ids, mut best) = (Vec::new(), Vec::new(), Vec::<(f32, usize)>::new());
+        let mut odds = vec![0.0; logits.width];
+        for row in 0..logits.count {
+            let logits = logits.row(row);
+            best.clear();
+            for (start, chunk) in (0..).step_by(CHUNK).zip(logits.chunks(CHUNK)) {
+                let least = best.get(count - 1).map(|&(least, _)| least);
+                if least.is_some_and(|least| !chunk.iter().fold(false, |found, x| found | (x.get() > least))) {
+                    continue;
+                }
+                for (id, logit) in (start..).zip(chunk.iter().map(|logit| logit.get())) {
+                    if best.get(count - 1).is_none_or(|&(least, _)| logit > least) {
+                        best.insert(best.partition_point(|&(other, _)| other >= logit), (logit, id));
+                        best.truncate(count);
+                    }
+                }
+            }
+            let top = best[0].0;
+            odds.iter_mut().zip(logits).for_each(|(odds, logit)| *odds = exp(logit.get() - top));
+            let total = top + sum(&odds).ln();
+            scores.extend(best.iter().map(|&(logit, _)| logit - total));
+            ids.extend(best.iter().map(|&(_, id)| id as i64));
+        }
+        (scores, ids)
+    }
 }

@@ -78,6 +78,16 @@ impl<'a, T: Element> RowsMut<'a, T> {
         Self(Rows::of(tensor))
     }
 
+    /// (rows, columns)
+    pub fn size(&self) -> (usize, usize) {
+        (self.0.count, self.0.width)
+    }
+
+    /// The first element, and the elements from one row to the next.
+    pub fn raw(&mut self) -> (*mut T, usize) {
+        (self.0.start, self.0.stride)
+    }
+
     #[inline(always)]
     pub fn row(&mut self, row: usize) -> &mut [T] {
         // SAFETY: the row lies within the tensor, which is borrowed exclusively.
