@@ -1,6 +1,7 @@
 //! Training examples, and how they are dealt out and packed without padding.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use patois_corpus::{EOS, PAD};
 use tch::Tensor;
@@ -70,11 +71,11 @@ impl Example {
 /// Shares of nearly equal cost: the dearest item left goes to the lightest share.
 pub fn deal<T>(mut items: Vec<T>, shares: usize, cost: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
     items.sort_by_cached_key(|item| Reverse(cost(item)));
-    let (mut dealt, mut loads): (Vec<_>, Vec<_>) = (0..shares).map(|_| (Vec::new(), 0)).unzip();
+    let (mut dealt, mut loads): (Vec<_>, BinaryHeap<_>) = (0..shares).map(|at| (Vec::new(), Reverse((0, at)))).unzip();
     for item in items {
-        let lightest = (0..shares).min_by_key(|&share| loads[share]).expect("there is a share");
-        loads[lightest] += cost(&item);
-        dealt[lightest].push(item);
+        let Reverse((load, lightest)) = &mut *loads.peek_mut().expect("there is a share");
+        *load += cost(&item);
+        dealt[*lightest].push(item);
     }
     dealt
 }

@@ -14,26 +14,59 @@ use rand_chacha::ChaCha8Rng;
 use super::derive;
 use super::figures::Consumed;
 
-pub struct Feed<'a> {
-    training: &'a Training,
-    /// For each stream.
-    shards: Vec<Shards>,
-    pub steps: u64,
-    cursor: Cursor,
-}
-
-#[derive(Clone)]
-struct Cursor {
+pub struct Feed {
+    training: Training,
+    /// For each stream, its corpus and the tokens that one of its sentences counts for.
+    corpora: Vec<(Shards, f64)>,
+    steps: u64,
     step: u64,
     /// Sentences taken from each stream. Fractions carry over, so even a rare stream gets its share.
     taken: Vec<f64>,
 }
 
+/// One trainer's part of a step.
+pub struct Share {
+    examples: Vec<Example>,
+    /// Its sentences to back-translate.
+    pub originals: Vec<Original>,
+    /// Of all trainers' sentences to back-translate, in the step's order.
+    pub lengths: Vec<usize>,
+    consumed: Consumed,
+}
+
+pub struct Original {
+    /// In [`Share::lengths`].
+    pub place: usize,
+    pub ids: Vec<u32>,
+    pub language: usize,
+    pub into: usize,
+    noised: f64,
+    seed: u64,
+}
+
+impl Share {
+    /// Takes the back-translations of the whole step, in its order.
+    pub fn complete(mut self, translations: &[Vec<u32>]) -> (Vec<Example>, Consumed) {
+        self.examples.extend(self.originals.iter().map(|Original { place, ids, language, into, noised, seed }| {
+            pair((&translations[*place], *into), (ids, *language), *noised, *seed)
+        }));
+        (self.examples, self.consumed)
+    }
+}
+
+/// Each side is its ids and its language.
+fn pair((source, from): (&[u32], usize), (target, to): (&[u32], usize), noised: f64, seed: u64) -> Example {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let noised = random.random_bool(noised).then(|| noise::noised(source, &mut random));
+    let source = Sequence::sentence(noised.as_deref().unwrap_or(source), from);
+    Example::Pair { source, target: Sequence::sentence(target, to) }
+}
+
 /// One row of a stream's corpus.
-pub struct Pick<'a> {
-    pub stream: &'a Stream,
+struct Pick<'a> {
+    stream: &'a Stream,
     source: &'a [u32],
-    pub target: &'a [u32],
+    target: &'a [u32],
     /// Keys its noise.
     seed: u64,
 }
@@ -44,43 +77,47 @@ impl Pick<'_> {
     }
 }
 
-impl<'a> Feed<'a> {
-    pub fn open(root: &Path, training: &'a Training, range: &Range<u64>) -> Result<Self> {
+impl Feed {
+    /// Ready for step `range.start` of a stage that ends at `range.end`.
+    pub fn open(root: &Path, training: &Training, range: &Range<u64>) -> Result<Self> {
         let open = |stream: &Stream| {
-            Shards::open(&(0..stream.shards).map(|at| shard_file(&root.join(&stream.folder), at)).collect::<Vec<_>>())
-        };
-        let shards: Vec<_> = training.streams.iter().map(open).collect::<Result<_>>()?;
-        let mut cursor = Cursor { step: 0, taken: vec![0.0; shards.len()] };
-        let feed = Self { training, shards, steps: range.end, cursor: cursor.clone() };
-        for _ in 0..range.start {
-            feed.advance(&mut cursor);
-        }
-        Ok(Self { cursor, ..feed })
-    }
-
-    /// The places in each stream that the cursor's step takes.
-    fn advance(&self, cursor: &mut Cursor) -> Vec<Range<u64>> {
-        let fraction = (cursor.step as f64 + 0.5) / self.steps as f64;
-        let streams = &self.training.streams;
-        let weights: f64 = streams.iter().map(|stream| stream.weight.at(fraction)).sum();
-        cursor.step += 1;
-        let take = |((stream, shards), taken): ((&Stream, &Shards), &mut f64)| {
+            let files: Vec<_> = (0..stream.shards).map(|at| shard_file(&root.join(&stream.folder), at)).collect();
+            let shards = Shards::open(&files)?;
             let mean_length = |side| shards.tokens(side) as f64 / shards.len() as f64 + 1.0;
             let joined = if stream.objective == Objective::Tlm { mean_length(stream.source.index) } else { 0.0 };
-            let tokens = self.training.tokens as f64 * stream.weight.at(fraction) / weights.max(f64::MIN_POSITIVE);
-            let first = *taken as u64;
-            *taken += tokens / (mean_length(stream.target.index) + joined);
-            first..*taken as u64
+            let length = mean_length(stream.target.index) + joined;
+            Ok((shards, length))
         };
-        streams.iter().zip(&self.shards).zip(&mut cursor.taken).map(take).collect()
+        let corpora: Vec<_> = training.streams.iter().map(open).collect::<Result<_>>()?;
+        let taken = vec![0.0; corpora.len()];
+        let mut feed = Self { training: training.clone(), corpora, steps: range.end, step: 0, taken };
+        for _ in 0..range.start {
+            feed.advance();
+        }
+        Ok(feed)
     }
 
-    fn picks(&self, cursor: &mut Cursor) -> Vec<Pick<'_>> {
+    /// The places in each stream that the next step takes.
+    fn advance(&mut self) -> Vec<Range<u64>> {
+        let fraction = (self.step as f64 + 0.5) / self.steps as f64;
+        let streams = &self.training.streams;
+        let weights: f64 = streams.iter().map(|stream| stream.weight.at(fraction)).sum();
+        self.step += 1;
+        let take = |((stream, (_, length)), taken): ((&Stream, &(Shards, f64)), &mut f64)| {
+            let tokens = self.training.tokens as f64 * stream.weight.at(fraction) / weights.max(f64::MIN_POSITIVE);
+            let first = *taken as u64;
+            *taken += tokens / length;
+            first..*taken as u64
+        };
+        streams.iter().zip(&self.corpora).zip(&mut self.taken).map(take).collect()
+    }
+
+    fn picks(&self, places: Vec<Range<u64>>) -> Vec<Pick<'_>> {
         // Each stage has an order of its own, though its streams may be those of the stage before.
         let seed = derive(self.training.seed, &[self.training.start.is_some().into()]);
         let mut picks = Vec::new();
-        for (at, places) in self.advance(cursor).into_iter().enumerate() {
-            let (stream, shards, seed) = (&self.training.streams[at], &self.shards[at], derive(seed, &[at as u64]));
+        for (at, places) in places.into_iter().enumerate() {
+            let (stream, shards, seed) = (&self.training.streams[at], &self.corpora[at].0, derive(seed, &[at as u64]));
             picks.extend(places.map(|place| {
                 let row = shuffled(place, shards.len(), seed);
                 let [source, target] = [stream.source, stream.target].map(|side| shards.sentence(row, side.index));
@@ -90,22 +127,11 @@ impl<'a> Feed<'a> {
         picks
     }
 
-    /// The sentences to back-translate for each of the next `steps` steps.
-    pub fn awaiting_translation(&self, steps: u64) -> Vec<Vec<Pick<'_>>> {
-        let mut cursor = self.cursor.clone();
-        let wanted = |pick: &Pick| pick.stream.objective == Objective::BackTranslate;
-        let ahead = 0..steps.min(self.steps - cursor.step);
-        ahead.map(|_| self.picks(&mut cursor).into_iter().filter(wanted).collect()).collect()
-    }
-
-    /// This rank's examples for the next step, given that step's back-translations in order.
-    pub fn next(&mut self, translations: Vec<Vec<u32>>, rank: usize, world: usize) -> (Vec<Example>, Consumed) {
-        let (mut cursor, mut translations) = (self.cursor.clone(), translations.iter());
-        let mut units: Vec<Vec<Pick>> = Vec::new();
-        for mut pick in self.picks(&mut cursor) {
-            if pick.stream.objective == Objective::BackTranslate {
-                pick.source = translations.next().expect("the pool holds this step's sentences");
-            }
+    /// This rank's share of the next step, if there is one.
+    pub fn next(&mut self, rank: usize, world: usize) -> Option<Share> {
+        let places = (self.step < self.steps).then(|| self.advance())?;
+        let (mut units, mut awaiting): (Vec<Vec<Pick>>, Vec<Pick>) = Default::default();
+        for pick in self.picks(places) {
             let has_room = |unit: &&mut Vec<Pick>| {
                 pick.stream.objective == Objective::Mlm
                     && std::ptr::eq(unit[0].stream, pick.stream)
@@ -113,19 +139,28 @@ impl<'a> Feed<'a> {
             };
             match units.last_mut().filter(has_room) {
                 Some(window) => window.push(pick),
+                None if pick.stream.objective == Objective::BackTranslate => awaiting.push(pick),
                 None => units.push(vec![pick]),
             }
         }
         let mut consumed = Consumed::default();
         let own = deal(units, world, |unit| rows(unit)).swap_remove(rank);
         let examples = own.iter().map(|unit| self.example(unit, &mut consumed)).collect();
-        self.cursor = cursor;
-        (examples, consumed)
+
+        // These are dealt apart, so that generation is even too, and from the other end, since first shares are larger.
+        let lengths = awaiting.iter().map(|pick| pick.target.len()).collect();
+        let own = deal(awaiting.into_iter().enumerate().collect(), world, |(_, pick)| pick.rows());
+        let original = |&(place, Pick { stream, target, seed, .. }): &(usize, Pick)| {
+            consumed.add(stream.objective, target);
+            let (language, into) = (stream.target.language, stream.source.language);
+            Original { place, ids: target.to_vec(), language, into, noised: stream.noised, seed }
+        };
+        let originals = own[world - 1 - rank].iter().map(original).collect();
+        Some(Share { examples, originals, lengths, consumed })
     }
 
     fn example(&self, unit: &[Pick], consumed: &mut Consumed) -> Example {
         let Pick { stream, source, target, seed } = unit[0];
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
         unit.iter().for_each(|pick| consumed.add(stream.objective, pick.target));
         let mut text = Sequence::default();
         match stream.objective {
@@ -137,12 +172,9 @@ impl<'a> Feed<'a> {
                 text.push(source, stream.source.language, 0);
                 text.push(target, stream.target.language, 0);
             }
-            _ => {
-                let noised = random.random_bool(stream.noised).then(|| noise::noised(source, &mut random));
-                text.push(noised.as_deref().unwrap_or(source), stream.source.language, 0);
-                return Example::Pair { source: text, target: Sequence::sentence(target, stream.target.language) };
-            }
+            _ => return pair((source, stream.source.language), (target, stream.target.language), stream.noised, seed),
         }
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
         let answers = noise::mask(&mut text.ids, self.training.text.vocabulary as u32, &mut random);
         Example::Masked { text, answers }
     }
@@ -150,4 +182,65 @@ impl<'a> Feed<'a> {
 
 fn rows(unit: &[Pick]) -> usize {
     unit.iter().map(Pick::rows).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use patois_corpus::{FIRST_WORD, write_shard};
+    use patois_job::*;
+
+    use super::*;
+
+    fn training(root: &Path) -> Training {
+        let sentence = |at: u32| Ok(vec![(0..=at % 23).map(|word| FIRST_WORD + (at + word) % 90).collect()]);
+        write_shard((0..500).map(sentence), &shard_file(root, 0)).unwrap();
+        let stream = |objective| Stream {
+            objective,
+            folder: ".".into(),
+            shards: 1,
+            source: Side { index: 0, language: 0 },
+            target: Side { index: 0, language: 1 },
+            weight: Schedule::constant(1.0),
+            noised: 0.5,
+        };
+        let (languages, tokenizer, alphabet) = Default::default();
+        Training {
+            text: TextModel { languages, tokenizer, vocabulary: 100, alphabet, longest: 30 },
+            shape: Shape { width: 16, layers: 1, heads: 1 },
+            dropout: 0.0,
+            label_smoothing: 0.0,
+            precision: Precision::Auto,
+            seed: 0,
+            start: None,
+            streams: [Objective::Mlm, Objective::BackTranslate, Objective::Denoise].map(stream).into(),
+            tokens: 2000,
+            optimiser: Optimiser::Adam,
+            rate: Rate { peak: 0.0, warm_up: 0.0, decay: Decay::InverseSquareRoot },
+            pool: 1,
+            window: 40,
+        }
+    }
+
+    /// Every rank's examples, `skipped` steps into `range`. A sentence's translation is its place.
+    fn dealt(root: &Path, training: &Training, range: Range<u64>, skipped: usize, world: usize) -> Vec<String> {
+        let mut examples = Vec::new();
+        for rank in 0..world {
+            let mut feed = Feed::open(root, training, &range).unwrap();
+            let share = std::iter::from_fn(|| feed.next(rank, world)).nth(skipped).unwrap();
+            let translations: Vec<_> = (0..share.lengths.len() as u32).map(|place| vec![place]).collect();
+            assert!(share.originals.iter().all(|original| share.lengths[original.place] == original.ids.len()));
+            examples.extend(share.complete(&translations).0.iter().map(|example| format!("{example:?}")));
+        }
+        examples.sort();
+        examples
+    }
+
+    #[test]
+    fn a_step_has_the_same_examples_in_any_group_and_after_a_resume() {
+        let root = tempfile::tempdir().unwrap();
+        let training = training(root.path());
+        let alone = dealt(root.path(), &training, 0..9, 5, 1);
+        assert!(alone.len() > 50);
+        assert_eq!(dealt(root.path(), &training, 5..9, 0, 64), alone);
+    }
 }

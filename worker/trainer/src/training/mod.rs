@@ -1,5 +1,6 @@
 //! The step loop, which training, measuring and benchmarks share.
 
+mod ahead;
 mod feed;
 mod figures;
 mod pool;
@@ -16,6 +17,7 @@ use patois_model::{Architecture, Hardware, Learner, Network, Reduced, Search};
 use tch::Tensor;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use ahead::Ahead;
 use feed::Feed;
 pub use figures::Figures;
 pub use pool::Pool;
@@ -60,11 +62,12 @@ pub struct Steps<'a> {
     training: &'a Training,
     group: &'a Group,
     pub learner: &'a mut Learner,
-    feed: Feed<'a>,
+    shares: Ahead,
     pub pool: Pool,
     search: Search,
     /// Steps made.
     pub step: u64,
+    steps: u64,
     /// Steps whose figures are still on their way from the device.
     unread: VecDeque<(u64, Download)>,
     /// Where the whole group stops, once any member has asked to.
@@ -81,22 +84,25 @@ impl<'a> Steps<'a> {
         range: std::ops::Range<u64>,
         search: Search,
     ) -> Result<Self> {
-        let (feed, step) = (Feed::open(root, training, &range)?, range.start);
+        let (rank, world, ahead) =
+            (group.rank() as usize, group.world() as usize, training.pool.clamp(4, 256) as usize);
+        let shares = Ahead::start(Feed::open(root, training, &range)?, rank, world, ahead);
         Ok(Self {
             training,
             group,
             learner,
-            feed,
+            shares,
             pool: Pool::default(),
             search,
-            step,
+            step: range.start,
+            steps: range.end,
             unread: VecDeque::new(),
             stop_at: None,
         })
     }
 
     pub fn is_over(&self) -> bool {
-        self.step == self.feed.steps || self.stop_at.is_some_and(|stop_at| self.step >= stop_at)
+        self.step == self.steps || self.stop_at.is_some_and(|stop_at| self.step >= stop_at)
     }
 
     /// How many steps the host runs ahead of the device's figures, so that a GPU always has work queued.
@@ -107,14 +113,13 @@ impl<'a> Steps<'a> {
     /// Makes one update, and gives the figures that have arrived. `stop` asks the whole group to stop.
     pub fn advance(&mut self, stop: bool) -> Result<Vec<Figures>> {
         if self.pool.is_empty() {
-            self.pool =
-                Pool::generate(&self.feed, self.training.pool, &mut self.learner.network, self.search, self.group)?;
+            let coming = self.shares.peek(self.training.pool.min(self.steps - self.step) as usize);
+            self.pool = Pool::generate(coming, &mut self.learner.network, self.search, self.group)?;
         }
-        let (rank, world) = (self.group.rank(), self.group.world());
-        let (examples, consumed) = self.feed.next(self.pool.take(), rank as usize, world as usize);
-        let key = derive(self.training.seed, &[self.step, rank.into()]);
+        let (examples, consumed) = self.shares.take().complete(&self.pool.take());
+        let key = derive(self.training.seed, &[self.step, self.group.rank().into()]);
         self.group.all_reduce(self.learner.accumulate(examples, key, &consumed.to_sums(stop)))?;
-        let figures = self.learner.update(self.training.rate.at(self.step, self.feed.steps))?;
+        let figures = self.learner.update(self.training.rate.at(self.step, self.steps))?;
         self.step += 1;
         self.unread.push_back((self.step, Download::start(&figures)?));
         self.read(self.lead())
