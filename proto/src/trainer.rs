@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use patois_job::{Objective, Precision, Stage};
+use patois_job::{Objective, Precision, Shape, Stage};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub enum Command {
     /// Runs assignments one after another. Its collectives listen on `host` alone.
     Serve { device: Device, host: String },
-    /// Standard input to standard output. `model` is a run, or a checkpoint's folder.
-    Translate { model: PathBuf, from: String, to: String, beam: usize, device: Option<Device> },
+    /// Writes a line to standard output for each line read.
+    Translate(Translation),
     /// Prints one line of JSON.
-    Bench { task: BenchTask, shape: BenchShape, device: Device, precision: Precision, updates: u64, pool: Option<u64> },
+    Bench(Benchmark),
     /// Prints a JSON array of [`Device`]: every GPU that libtorch sees.
     Gpus,
     /// Prints a JSON array of [`Check`].
@@ -31,6 +31,34 @@ pub enum Command {
 pub enum Device {
     Cpu { threads: usize },
     Cuda { index: usize },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Translation {
+    /// A run, or a checkpoint's folder.
+    pub model: PathBuf,
+    /// `-` is standard input.
+    pub input: PathBuf,
+    pub from: String,
+    pub to: String,
+    pub beam: usize,
+    pub device: Option<Device>,
+    pub precision: Precision,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Benchmark {
+    pub task: BenchTask,
+    /// Gives the sentences' lengths, and the sizes that were not set.
+    pub named: BenchShape,
+    pub shape: Shape,
+    pub vocabulary: usize,
+    /// In an update.
+    pub tokens: usize,
+    pub device: Device,
+    pub precision: Precision,
+    pub updates: u64,
+    pub pool: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

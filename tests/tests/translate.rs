@@ -1,9 +1,10 @@
 //! `patois translate`. One model serves every case, since training it is the slow part.
 
 use std::fs::File;
-use std::process::Stdio;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
-use patois_tests::{Sandbox, TINY};
+use patois_tests::{Sandbox, TINY, wait_for};
 use unicode_normalization::UnicodeNormalization;
 
 const TRANSLATE: &str = "translate run --from dia --to std";
@@ -20,6 +21,10 @@ fn translate() {
     sandbox.run(&format!("train {job} --out run")).ok();
 
     gives_a_line_for_a_line(&sandbox);
+    answers_each_line_before_the_next_is_written(&sandbox);
+    reads_a_named_file(&sandbox);
+    keeps_the_order_of_many_batches(&sandbox);
+    writes_much_the_same_in_every_precision(&sandbox);
     reads_and_writes_a_special_token_as_text(&sandbox);
     ignores_line_ends_marks_and_decomposed_accents(&sandbox);
     splits_an_overlong_line(&sandbox);
@@ -42,6 +47,52 @@ fn gives_a_line_for_a_line(sandbox: &Sandbox) {
         }
     }
     assert_eq!(sandbox.run(TRANSLATE).ok().stdout, "");
+}
+
+fn answers_each_line_before_the_next_is_written(sandbox: &Sandbox) {
+    let (arguments, text) = (format!("{TRANSLATE} --precision f32"), sandbox.read("test.dia"));
+    let answers = File::create(sandbox.path("answers")).unwrap();
+    let mut child = sandbox.command(&arguments).stdin(Stdio::piped()).stdout(answers).spawn().unwrap();
+    let (mut input, mut written) = (child.stdin.take().unwrap(), String::new());
+    let mut lines = text.split_inclusive('\n');
+    for burst in [1, 1, 5, 1] {
+        let burst = String::from_iter(lines.by_ref().take(burst));
+        input.write_all(burst.as_bytes()).unwrap();
+        written += &burst;
+        let answered = || sandbox.read("answers").matches('\n').count() == written.lines().count();
+        wait_for("an answer", || answered().then_some(()));
+    }
+    drop(input);
+    assert!(child.wait().unwrap().success());
+    assert_eq!(sandbox.read("answers"), sandbox.run_with_input(&arguments, written).ok().stdout);
+}
+
+fn reads_a_named_file(sandbox: &Sandbox) {
+    let text = sandbox.read("test.dia");
+    let expected = sandbox.run_with_input(&format!("{TRANSLATE} -"), &text).ok().stdout;
+    assert_eq!(expected.lines().count(), text.lines().count());
+    assert!(Command::new("gzip").arg("-k").arg(sandbox.path("test.dia")).status().unwrap().success());
+    for file in ["test.dia", "test.dia.gz"] {
+        assert_eq!(sandbox.run(&format!("{TRANSLATE} {file}")).ok().stdout, expected);
+    }
+    sandbox.run(&format!("{TRANSLATE} absent.txt")).exits(1, &["absent.txt"]);
+}
+
+/// Lines without letters are copied, so each can be told from the rest.
+fn keeps_the_order_of_many_batches(sandbox: &Sandbox) {
+    let numbers = String::from_iter((0..10_000).map(|number| format!("{number}\n")));
+    assert!(sandbox.run_with_input(TRANSLATE, &numbers).ok().stdout == numbers);
+}
+
+fn writes_much_the_same_in_every_precision(sandbox: &Sandbox) {
+    let text = String::from_iter(sandbox.read("test.dia").split_inclusive('\n').take(40));
+    let translate =
+        |precision| sandbox.run_with_input(&format!("{TRANSLATE} --beam 1 --precision {precision}"), &text).ok().stdout;
+    let exact = translate("f32");
+    for precision in ["auto", "integer", "bf16"] {
+        let same = translate(precision).lines().zip(exact.lines()).filter(|(line, exact)| line == exact).count();
+        assert!(same >= 20, "in {precision}, only {same} of 40 translations are those of f32");
+    }
 }
 
 /// Half of the training pairs begin with `<mask>`, on both sides.
@@ -95,7 +146,8 @@ fn names_what_is_wrong(sandbox: &Sandbox) {
     sandbox.run("translate absent --from dia --to std").exits(1, &["absent", "train --out"]);
     sandbox.write("notes/thesis.txt", "mine");
     sandbox.run("translate notes --from dia --to std").exits(1, &["notes"]);
-    sandbox.run_with_input(TRANSLATE, b"fine\ncaf\xe9\n").exits(1, &["line 2", "UTF-8"]);
+    let faulty = sandbox.run_with_input(TRANSLATE, b"fine\ncaf\xe9\nafter\n").exits(1, &["line 2", "UTF-8"]);
+    assert_eq!(faulty.stdout.lines().count(), 1);
 }
 
 fn bears_a_closed_pipe(sandbox: &Sandbox) {

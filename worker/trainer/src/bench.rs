@@ -9,7 +9,7 @@ use patois_corpus::{FIRST_WORD, write_shard};
 use patois_job::*;
 use patois_kernels::collective::Group;
 use patois_model::Search;
-use patois_proto::trainer::{BenchShape, BenchTask, Device};
+use patois_proto::trainer::{BenchShape, BenchTask, Benchmark, Device};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::LogNormal;
@@ -19,22 +19,17 @@ use crate::device::Claimed;
 use crate::training::{Steps, fresh_learner};
 
 const SENTENCES: usize = 20_000;
-const MLM_WINDOWS: usize = 32;
+const LEAST_WARM_UP: u64 = 4;
 
-pub fn bench(
-    task: BenchTask,
-    shape: BenchShape,
-    device: Device,
-    precision: Precision,
-    updates: u64,
-    pool: Option<u64>,
-) -> Result<Value> {
+pub fn bench(benchmark: &Benchmark) -> Result<Value> {
+    let &Benchmark { task, named, shape, vocabulary, tokens, device, precision, updates, pool } = benchmark;
     let root = tempfile::tempdir()?;
-    let training = Training { precision, pool: pool.unwrap_or(DEFAULT_POOL), ..synthetic(root.path(), task, shape)? };
+    let training = synthetic(root.path(), benchmark)?;
     let (hardware, group) = (Claimed::new(device)?.hardware(precision), Group::solo());
     let (mut learner, mut rate) = (fresh_learner(&training, hardware), 0.0);
-    // The first pass warms up. The timed one has sentences of its own.
-    for range in [0..updates, updates..2 * updates] {
+    // One pool's steps warm a CPU up; a GPU has to meet batches of every size. The timed pass has sentences of its own.
+    let warm_up = if hardware.device.is_cuda() { updates } else { updates.min(pool.max(LEAST_WARM_UP)) };
+    for range in [0..warm_up, warm_up..warm_up + updates] {
         let started = Instant::now();
         let figures = Steps::new(root.path(), &training, &group, &mut learner, range, Search::Forced)?.finish()?;
         rate = figures.iter().map(|step| step.consumed.total()).sum::<u64>() as f64 / started.elapsed().as_secs_f64();
@@ -42,23 +37,21 @@ pub fn bench(
     let (device, threads) = if let Device::Cpu { threads } = device { ("cpu", threads) } else { ("cuda", 1) };
     let precision = if hardware.kind == tch::Kind::Float { Precision::F32 } else { Precision::Bf16 };
     Ok(json!({
-        "task": task, "shape": shape, "device": device, "precision": precision, "updates": updates,
-        "pool": training.pool, "threads": threads, "tokens_per_second": rate.round() as u64,
+        "task": task, "shape": named, "width": shape.width, "layers": shape.layers, "heads": shape.heads,
+        "vocabulary": vocabulary, "tokens": tokens, "device": device, "precision": precision, "updates": updates,
+        "pool": pool, "threads": threads, "tokens_per_second": rate.round() as u64,
     }))
 }
 
 /// Writes a corpus of Zipf-distributed ids with log-normal lengths under `root`.
-fn synthetic(root: &Path, task: BenchTask, shape: BenchShape) -> Result<Training> {
-    let (width, layers, heads, vocabulary, tokens, median) = match shape {
-        BenchShape::Small => (256, 3, 4, 8_000, 2_000, 16.0),
-        BenchShape::Base => (512, 6, 8, 32_000, 4_000, 24.0),
-        BenchShape::Xlm => (1024, 6, 8, 60_000, 4_000, 24.0),
-    };
+fn synthetic(root: &Path, benchmark: &Benchmark) -> Result<Training> {
+    let &Benchmark { task, named, shape, vocabulary, tokens, precision, pool, .. } = benchmark;
+    let median = if named == BenchShape::Small { 16.0 } else { 24.0 };
     let (mut random, lengths) = (ChaCha8Rng::seed_from_u64(0), LogNormal::new(f64::ln(median), 0.45)?);
     let sentence = |_| {
         let length =
             if task == BenchTask::Mlm { POSITIONS } else { (random.sample(lengths).round() as usize).clamp(4, 100) };
-        let word = |_| FIRST_WORD - 1 + f64::from(vocabulary - FIRST_WORD).powf(random.random()) as u32;
+        let word = |_| FIRST_WORD - 1 + f64::from(vocabulary as u32 - FIRST_WORD).powf(random.random()) as u32;
         Ok(vec![(1..length).map(word).map(|id| id.max(FIRST_WORD)).collect()])
     };
     write_shard((0..SENTENCES).map(sentence), &shard_file(root, 0))?;
@@ -74,25 +67,25 @@ fn synthetic(root: &Path, task: BenchTask, shape: BenchShape) -> Result<Training
     };
     let denoising = [0, 1].map(|language| stream(Objective::Denoise, language, language));
     let back_translation = [0, 1].map(|language| stream(Objective::BackTranslate, 1 - language, language));
-    let (streams, tokens) = match task {
-        BenchTask::Mlm => (vec![stream(Objective::Mlm, 0, 0)], MLM_WINDOWS * POSITIONS),
-        BenchTask::Denoise => (denoising.into(), tokens),
-        BenchTask::Unmt => ([denoising, back_translation].concat(), tokens),
+    let streams = match task {
+        BenchTask::Mlm => vec![stream(Objective::Mlm, 0, 0)],
+        BenchTask::Denoise => denoising.into(),
+        BenchTask::Unmt => [denoising, back_translation].concat(),
     };
-    let (languages, vocabulary) = (vec!["a".into(), "b".into()], vocabulary as usize);
+    let languages = vec!["a".into(), "b".into()];
     Ok(Training {
         text: TextModel { languages, tokenizer: "".into(), vocabulary, alphabet: "".into(), longest: POSITIONS },
-        shape: Shape { width, layers, heads },
+        shape,
         dropout: 0.1,
         label_smoothing: 0.0,
-        precision: Precision::Auto,
+        precision,
         seed: 0,
         start: None,
         streams,
         tokens,
         optimiser: Optimiser::Adam,
         rate: Rate { peak: 1e-4, warm_up: 0.0, decay: Decay::Schedule(Schedule::constant(1.0)) },
-        pool: DEFAULT_POOL,
+        pool,
         window: POSITIONS,
     })
 }

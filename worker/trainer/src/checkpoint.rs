@@ -128,7 +128,7 @@ impl Checkpoint {
     }
 
     pub fn network(&self, hardware: Hardware) -> Result<Network> {
-        let mut network = Network::random(self.manifest.architecture, hardware, 0);
+        let mut network = Network::blank(self.manifest.architecture, hardware);
         network.load(self.tensors(WEIGHTS)?)?;
         Ok(network)
     }

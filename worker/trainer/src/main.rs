@@ -32,10 +32,8 @@ fn run() -> Result<()> {
     let command = std::env::args().nth(1).and_then(|argument| serde_json::from_str(&argument).ok());
     match command.context("patois-trainer is started by the `patois` of its own release; run that instead")? {
         Command::Serve { device, host } => serve::serve(device, &host)?,
-        Command::Translate { model, from, to, beam, device } => translate::filter(&model, &from, &to, beam, device)?,
-        Command::Bench { task, shape, device, precision, updates, pool } => {
-            println!("{}", bench::bench(task, shape, device, precision, updates, pool)?);
-        }
+        Command::Translate(translation) => translate::filter(&translation)?,
+        Command::Bench(benchmark) => println!("{}", bench::bench(&benchmark)?),
         Command::Gpus => {
             let gpus = (0..tch::Cuda::device_count() as usize).map(|index| Device::Cuda { index });
             println!("{}", serde_json::to_string(&gpus.collect::<Vec<_>>())?);

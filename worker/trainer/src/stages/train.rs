@@ -31,10 +31,9 @@ pub fn train(context: &Context, member: &Member, training: &Training) -> Result<
     let stage = &context.assignment.stage;
     let Mode::Gang { steps: length } = stage.mode else { bail!("`{}` is not a gang", stage.name) };
     let group = context.join(member)?;
-    let mut learner = fresh_learner(training, context.device.hardware(training.precision));
-    let position = match member.resume.is_empty() {
-        true => begin(context, training, &mut learner)?,
-        false => resume(context, member, length, &mut learner)?,
+    let (mut learner, position) = match member.resume.is_empty() {
+        true => begin(context, training)?,
+        false => resume(context, member, training, length)?,
     };
     let all = sum_over(&group, &Tensor::from_slice(&[position.step as i64]), context.device.device)?.int64_value(&[0]);
     ensure!(all as u64 == position.step * u64::from(member.world), "the trainers could not all open one checkpoint");
@@ -81,7 +80,8 @@ pub fn train(context: &Context, member: &Member, training: &Training) -> Result<
     done(checkpoint.map(|checkpoint| TrainReport { checkpoint, seconds: journal.seconds() }))
 }
 
-fn begin(context: &Context, training: &Training, learner: &mut Learner) -> Result<Position> {
+fn begin(context: &Context, training: &Training) -> Result<(Learner, Position)> {
+    let mut learner = fresh_learner(training, context.device.hardware(training.precision));
     let mut position = Position::default();
     if let Some(start) = &training.start {
         let start = Checkpoint::open(&context.root().join(start))?;
@@ -93,14 +93,15 @@ fn begin(context: &Context, training: &Training, learner: &mut Learner) -> Resul
     let translating =
         training.streams.iter().filter(|stream| !matches!(stream.objective, Objective::Mlm | Objective::Tlm));
     position.directions.extend(translating.map(|stream| (name(stream.source.language), name(stream.target.language))));
-    Ok(position)
+    Ok((learner, position))
 }
 
 /// From the newest checkpoint that is whole. If none is, the stage fails: it never starts afresh unasked.
-fn resume(context: &Context, member: &Member, steps: u64, learner: &mut Learner) -> Result<Position> {
-    let mut restore = |folder| -> Result<Position> {
+fn resume(context: &Context, member: &Member, training: &Training, steps: u64) -> Result<(Learner, Position)> {
+    let restore = |folder| -> Result<(Learner, Position)> {
         let checkpoint = Checkpoint::open(&context.root().join(folder))?;
-        learner.network.load(checkpoint.tensors(WEIGHTS)?)?;
+        let network = checkpoint.network(context.device.hardware(training.precision))?;
+        let learner = Learner::new(network, training.optimiser, training.dropout, training.label_smoothing);
         let stored = checkpoint.tensors(OPTIMISER)?;
         for (name, mut into) in learner.moments.named() {
             into.f_copy_(
@@ -111,12 +112,12 @@ fn resume(context: &Context, member: &Member, steps: u64, learner: &mut Learner)
         let Manifest { step, steps: planned, seconds, directions, .. } = checkpoint.manifest;
         // A stage of another length has other sentences at the same step.
         let pool = if planned == steps { serde_json::from_slice(&pool)? } else { Pool::default() };
-        Ok(Position { step, seconds, pool, metrics, directions })
+        Ok((learner, Position { step, seconds, pool, metrics, directions }))
     };
     let mut causes = Vec::new();
     for checkpoint in &member.resume {
         match restore(&checkpoint.folder) {
-            Ok(position) => return Ok(position),
+            Ok(restored) => return Ok(restored),
             Err(error) => {
                 log(format!("passing over the checkpoint of step {}: {error:#}", checkpoint.step));
                 causes.push(format!("{error:#}"));

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use patois_corpus::{is_blank, read_lines};
-use patois_job::Aligned;
+use patois_job::{Aligned, Precision};
 use patois_model::Search;
 use serde_json::{Value, json};
 
 use super::Context;
 use crate::checkpoint::Checkpoint;
 use crate::serve::log;
-use crate::translate::Translator;
+use crate::translate::{Direction, Translator};
 
 pub fn validate(context: &Context, checkpoint: &Path, set: &Aligned, source_side: usize) -> Result<Value> {
     let sides: Vec<_> = set.iter().collect();
@@ -24,7 +24,9 @@ pub fn validate(context: &Context, checkpoint: &Path, set: &Aligned, source_side
     let pairs = read_lines(source)?.zip(read_lines(reference)?).map(|(source, reference)| Ok((source?, reference?)));
     let (sources, references): (Vec<_>, Vec<_>) =
         pairs.collect::<Result<Vec<_>>>()?.into_iter().filter(|(source, _)| !is_blank(source)).unzip();
-    let translations = Translator::new(&checkpoint, from, to, context.device)?.translate(&sources, Search::Greedy)?;
+    let (direction, hardware) =
+        (Direction::new(&checkpoint.manifest, from, to)?, context.device.hardware(Precision::Auto));
+    let translations = Translator::load(&checkpoint, direction, hardware)?.translate(&sources, Search::Greedy)?;
     let [model, copy] = [&translations, &sources].map(|output| patois_score::score(output, &references, false));
     let table = patois_score::table(&[(&format!("{from} to {to}, greedy"), &model), ("copying", &copy)]);
     log(table.trim_end());

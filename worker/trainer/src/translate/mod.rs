@@ -1,37 +1,37 @@
 //! Raw text in, raw text out, a line for a line.
 
+mod arrivals;
 mod unseen;
 
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::io::Write;
+use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use patois_corpus::{Tokenizer, read_lines};
-use patois_job::{Precision, TOKENIZER_FILE};
-use patois_model::{Network, Request, Search};
-use patois_proto::trainer::Device;
+use patois_corpus::Tokenizer;
+use patois_job::TOKENIZER_FILE;
+use patois_model::{Hardware, Network, Request, Search};
+use patois_proto::trainer::Translation;
+use rayon::prelude::*;
 
-use crate::checkpoint::{Checkpoint, MANIFEST, MODEL_FILES};
+use crate::checkpoint::{Checkpoint, MANIFEST, Manifest};
 use crate::device::Claimed;
-use unseen::Alphabet;
+use arrivals::Arrivals;
+use unseen::{Alphabet, Withheld};
 
 /// A run's finished model, within its folder.
 pub const MODEL: &str = "model";
-/// Enough to sort into batches of like length.
-const LINES_AT_ONCE: usize = 4096;
+/// Fewer are tokenised sooner than another thread wakes.
+const LINES_FOR_A_THREAD: usize = 32;
 
-pub struct Translator {
-    network: Network,
-    tokenizer: Tokenizer,
-    alphabet: Alphabet,
-    longest: usize,
+/// The numbers of two languages that a model was trained to translate between.
+pub struct Direction {
     from: usize,
     to: usize,
 }
 
-impl Translator {
-    pub fn new(checkpoint: &Checkpoint, from: &str, to: &str, device: Claimed) -> Result<Self> {
-        let (text, directions) = (&checkpoint.manifest.training.text, &checkpoint.manifest.directions);
+impl Direction {
+    pub fn new(manifest: &Manifest, from: &str, to: &str) -> Result<Self> {
+        let (text, directions) = (&manifest.training.text, &manifest.directions);
         let number = |name: &str| {
             let known = text.languages.iter().position(|language| language == name);
             known.with_context(|| {
@@ -46,35 +46,74 @@ impl Translator {
             "the model was not trained from {from} to {to}; it translates {}",
             trained.join(", ")
         );
-        Ok(Self {
-            network: checkpoint.network(device.hardware(Precision::Auto))?,
-            tokenizer: Tokenizer::load(&checkpoint.file(TOKENIZER_FILE)?)?,
-            alphabet: Alphabet::new(&text.alphabet),
-            longest: text.longest,
-            from: numbers.0,
-            to: numbers.1,
+        Ok(Self { from: numbers.0, to: numbers.1 })
+    }
+}
+
+pub struct Translator {
+    network: Network,
+    tokenizer: Tokenizer,
+    alphabet: Alphabet,
+    longest: usize,
+    direction: Direction,
+}
+
+struct Line {
+    pieces: Vec<Piece>,
+    withheld: Withheld,
+}
+
+/// A sentence, or as much of one as the model reads at once.
+struct Piece {
+    ids: Vec<u32>,
+    /// Without any, it is copied.
+    has_letters: bool,
+}
+
+impl Translator {
+    pub fn load(checkpoint: &Checkpoint, direction: Direction, hardware: Hardware) -> Result<Self> {
+        let text = &checkpoint.manifest.training.text;
+        thread::scope(|scope| {
+            let tokenizer = scope.spawn(|| Tokenizer::load(&checkpoint.file(TOKENIZER_FILE)?));
+            Ok(Self {
+                network: checkpoint.network(hardware)?,
+                tokenizer: tokenizer.join().map_err(|_| anyhow!("loading the tokenizer crashed"))??,
+                alphabet: Alphabet::new(&text.alphabet),
+                longest: text.longest,
+                direction,
+            })
         })
     }
 
     pub fn translate(&mut self, lines: &[String], search: Search) -> Result<Vec<String>> {
-        let (known, withheld): (Vec<_>, Vec<_>) = lines.iter().map(|line| self.alphabet.withhold(line)).unzip();
-        let pieces = known.iter().map(|line| self.tokenizer.split(line, self.longest)).collect::<Result<Vec<_>>>()?;
-        let has_letters = |ids: &[u32]| self.tokenizer.decode(ids).is_ok_and(|text| text.contains(char::is_alphabetic));
-        let request = |ids| Request { ids, from: self.from, to: self.to, limit: 2 * ids.len() + 10 };
-        let requests: Vec<_> =
-            pieces.iter().flatten().map(Vec::as_slice).filter(|ids| has_letters(ids)).map(request).collect();
-        let mut outputs = self.network.translate(&requests, search).into_iter();
-        let join = |(pieces, withheld): (&Vec<Vec<u32>>, unseen::Withheld)| {
-            let mut output = |ids: &Vec<u32>| if has_letters(ids) { outputs.next() } else { Some(ids.clone()) };
-            let ids: Vec<_> = pieces.iter().flat_map(&mut output).flatten().collect();
-            Ok(withheld.restore(&self.tokenizer.decode(&ids)?))
+        let Self { network, tokenizer, alphabet, longest, direction: Direction { from, to } } = self;
+        let tokenise = |line: &String| {
+            let (known, withheld) = alphabet.withhold(line);
+            let piece =
+                |ids: Vec<u32>| Ok(Piece { has_letters: tokenizer.decode(&ids)?.contains(char::is_alphabetic), ids });
+            let pieces = tokenizer.split(&known, *longest)?.into_iter().map(piece).collect::<Result<_>>()?;
+            Ok(Line { pieces, withheld })
         };
-        pieces.iter().zip(withheld).map(join).collect()
+        let mut lines = lines.par_iter().with_min_len(LINES_FOR_A_THREAD).map(tokenise).collect::<Result<Vec<_>>>()?;
+
+        let pieces = lines.iter_mut().flat_map(|line| &mut line.pieces);
+        let pieces: Vec<_> = pieces.filter(|piece| piece.has_letters).collect();
+        let request = |ids| Request { ids, from: *from, to: *to, limit: 2 * ids.len() + 10 };
+        let requests: Vec<_> = pieces.iter().map(|piece| piece.ids.as_slice()).map(request).collect();
+        let outputs = network.translate(&requests, search);
+        pieces.into_iter().zip(outputs).for_each(|(piece, output)| piece.ids = output);
+
+        let join = |Line { pieces, withheld }| {
+            let ids: Vec<_> = pieces.into_iter().flat_map(|piece| piece.ids).collect();
+            Ok(withheld.restore(&tokenizer.decode(&ids)?))
+        };
+        lines.into_par_iter().with_min_len(LINES_FOR_A_THREAD).map(join).collect()
     }
 }
 
-/// Standard input to standard output.
-pub fn filter(model: &Path, from: &str, to: &str, beam: usize, device: Option<Device>) -> Result<()> {
+/// Answers each batch of lines as soon as it has arrived.
+pub fn filter(translation: &Translation) -> Result<()> {
+    let Translation { model, input, from, to, beam, device, precision } = translation;
     let folder = [model.join(MODEL), model.to_owned()].into_iter().find(|folder| folder.join(MANIFEST).exists());
     let folder = folder.with_context(|| {
         format!(
@@ -83,22 +122,18 @@ pub fn filter(model: &Path, from: &str, to: &str, beam: usize, device: Option<De
             model.display()
         )
     })?;
-    let device = Claimed::new(device.unwrap_or_else(Claimed::best))?;
-    let whole = |checkpoint: Checkpoint| checkpoint.verify(&MODEL_FILES).map(|()| checkpoint);
-    let checkpoint = Checkpoint::open(&folder).and_then(whole).map_err(|error| {
-        anyhow!("{error:#}; copy the model again, or run its `patois train` again, which restores it")
-    })?;
-    let mut translator = Translator::new(&checkpoint, from, to, device)?;
-    let search = if beam > 1 { Search::Beam(beam) } else { Search::Greedy };
-    let (mut lines, mut out) = (read_lines(Path::new("-"))?.fuse(), BufWriter::new(std::io::stdout()));
-    loop {
-        let batch = lines.by_ref().take(LINES_AT_ONCE).collect::<Result<Vec<_>>>()?;
-        if batch.is_empty() {
-            return Ok(());
-        }
-        for translation in translator.translate(&batch, search)? {
-            writeln!(out, "{translation}")?;
-        }
-        out.flush()?;
+    // The first batch gathers while the model loads.
+    let arrivals = Arrivals::start(input);
+    let hardware = Claimed::new(device.unwrap_or_else(Claimed::best))?.hardware(*precision);
+    let with_cure =
+        |error| anyhow!("{error:#}; copy the model again, or run its `patois train` again, which restores it");
+    let checkpoint = Checkpoint::open(&folder).map_err(with_cure)?;
+    let direction = Direction::new(&checkpoint.manifest, from, to)?;
+    let mut translator = Translator::load(&checkpoint, direction, hardware).map_err(with_cure)?;
+    let search = if *beam > 1 { Search::Beam(*beam) } else { Search::Greedy };
+    for lines in arrivals {
+        let text = translator.translate(&lines?, search)?.join("\n") + "\n";
+        std::io::stdout().write_all(text.as_bytes())?;
     }
+    Ok(())
 }
