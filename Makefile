@@ -5,7 +5,7 @@ SHELL := bash
 .ONESHELL:
 .NOTPARALLEL:
 .SILENT:
-.PHONY: build demo test lint gpu-bundle
+.PHONY: build demo test lint bench gpu-bundle
 
 BINARIES := patois patois-trainer
 BUNDLE_LIMIT_MIB := 60
@@ -33,6 +33,11 @@ test: lint build
 	scripts/setup.sh torch etcd
 	source scripts/env.sh
 	cargo test --release --workspace --no-fail-fast
+
+bench: build
+	scripts/setup.sh torch peers
+	source scripts/env.sh
+	"$$PATOIS_PYTHON" bench/run.py --patois target/release/patois $(ARGS)
 
 gpu-bundle: build
 	mkdir -p bundle

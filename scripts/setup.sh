@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: scripts/setup.sh [torch] [etcd]
+# Usage: scripts/setup.sh [torch] [etcd] [peers]
 # Installs protoc, the Python tools and the parts named into $PATOIS_CACHE, without root. What is there is kept.
 set -euo pipefail
 
@@ -39,6 +39,7 @@ get_python_packages() {
     local installed=$venv/installed-requirements.txt wanted
     wanted=$(grep -v '^#' "$scripts/requirements.txt")
     $want_torch || wanted=$(grep -v '^torch==' <<<"$wanted")
+    if $want_peers; then wanted+=$'\n'$(grep -v '^#' "$scripts/requirements-peers.txt"); fi
     touch "$installed"
     grep -qvxFf "$installed" <<<"$wanted" || return 0
     echo "Installing into $venv:" $wanted >&2
@@ -59,12 +60,13 @@ get_etcd() {
     mv "$scratch/usr/bin/etcd" "$PATOIS_ETCD"
 }
 
-want_torch=false want_etcd=false
+want_torch=false want_etcd=false want_peers=false
 for part; do
     case $part in
     torch) want_torch=true ;;
     etcd) want_etcd=true ;;
-    *) fail "unknown part '$part': the parts are torch and etcd" ;;
+    peers) want_peers=true ;;
+    *) fail "unknown part '$part': the parts are torch, etcd and peers" ;;
     esac
 done
 for program in cargo "${CXX:-c++}" python3; do
