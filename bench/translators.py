@@ -136,7 +136,7 @@ def ours(servers: Servers, settings: Settings, test: TestSet) -> list[Translator
     command = (settings.patois, "translate", test.model, *direction, "--device", settings.device)
     precisions = ["f32", "integer"] if settings.device == "cpu" else ["f32", "bf16"]
     if settings.device == "cpu" and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
-        precisions.append("bf16")
+        precisions += ["bf16", "auto"]
     return [Patois(servers, command, precision) for precision in precisions]
 
 

@@ -35,7 +35,7 @@ pub fn bench(benchmark: &Benchmark) -> Result<Value> {
         rate = figures.iter().map(|step| step.consumed.total()).sum::<u64>() as f64 / started.elapsed().as_secs_f64();
     }
     let (device, threads) = if let Device::Cpu { threads } = device { ("cpu", threads) } else { ("cuda", 1) };
-    let precision = if hardware.kind == tch::Kind::Float { Precision::F32 } else { Precision::Bf16 };
+    let precision = hardware.precision();
     Ok(json!({
         "task": task, "shape": named, "width": shape.width, "layers": shape.layers, "heads": shape.heads,
         "vocabulary": vocabulary, "tokens": tokens, "device": device, "precision": precision, "updates": updates,

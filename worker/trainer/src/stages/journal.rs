@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, Result, bail};
@@ -24,7 +25,10 @@ pub struct Journal {
     stage: String,
     workers: u32,
     /// The rows of this stage and those before. Only rank 0 keeps them, and copies them to the run's file.
-    pub rows: Vec<u8>,
+    shared_rows: Vec<Arc<[u8]>>,
+    new_rows: Vec<u8>,
+    /// For the next row.
+    notes: Vec<(&'static str, Duration)>,
     file: Option<File>,
     progress: Progress,
     earlier_seconds: f64,
@@ -48,7 +52,9 @@ impl Journal {
             stage: start.stage.clone(),
             workers: member.world,
             file: (member.rank == 0).then(open).transpose()?,
-            rows,
+            shared_rows: vec![rows.into()],
+            new_rows: Vec::new(),
+            notes: Vec::new(),
             progress: Progress { step: start.step, steps: start.steps, ..Progress::default() },
             earlier_seconds: start.seconds,
             opened: Instant::now(),
@@ -61,6 +67,17 @@ impl Journal {
 
     pub fn seconds(&self) -> f64 {
         self.earlier_seconds + self.opened.elapsed().as_secs_f64()
+    }
+
+    /// Every row so far, in pieces. Only those since the last call are copied.
+    pub fn rows(&mut self) -> Vec<Arc<[u8]>> {
+        self.shared_rows.push(std::mem::take(&mut self.new_rows).into());
+        self.shared_rows.clone()
+    }
+
+    /// Adds a time, in seconds, to the next row.
+    pub fn note(&mut self, key: &'static str, time: Duration) {
+        self.notes.push((key, time));
     }
 
     pub fn record(&mut self, steps: Vec<Figures>) -> Result<()> {
@@ -80,7 +97,7 @@ impl Journal {
 
     fn write_row(&mut self, figures: &Figures) -> Result<()> {
         let Some(file) = &mut self.file else { return Ok(()) };
-        let row = json!({
+        let mut row = json!({
             "stage": self.stage,
             "step": figures.step,
             "time": SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as f64 / 1000.0,
@@ -90,8 +107,11 @@ impl Journal {
             "workers": self.workers,
             "batch": format!("{:016x}", figures.consumed.batch),
         });
+        for (key, time) in self.notes.drain(..) {
+            row[key] = json!(time.as_micros() as f64 / 1e6);
+        }
         let line = format!("{row}\n");
-        self.rows.extend(line.as_bytes());
+        self.new_rows.extend(line.as_bytes());
         file.write_all(line.as_bytes()).with_context(|| format!("cannot write {METRICS}"))
     }
 

@@ -9,7 +9,6 @@ use anyhow::{Result, anyhow};
 use patois_job::TOKENIZER_FILE;
 use patois_kernels::shim::Download;
 use patois_proto::trainer::{Checkpoint, Report};
-use tch::Tensor;
 
 use super::Context;
 use super::journal::Journal;
@@ -40,9 +39,9 @@ impl<'a> Saver<'a> {
     }
 
     /// Fails if the last write did.
-    pub fn is_due(&mut self, step: u64) -> Result<bool> {
+    pub fn is_due(&mut self, step: u64, journal: &mut Journal) -> Result<bool> {
         if self.writing.as_ref().is_some_and(JoinHandle::is_finished) {
-            self.wait()?;
+            self.wait(journal)?;
         }
         Ok(match self.context.assignment.checkpoint_steps {
             Some(every) => step.is_multiple_of(every),
@@ -51,8 +50,9 @@ impl<'a> Saver<'a> {
     }
 
     /// Gives the checkpoint's folder, relative to the root. The journal must hold every step made.
-    pub fn start(&mut self, steps: &Steps, journal: &Journal) -> Result<PathBuf> {
-        self.wait()?;
+    pub fn start(&mut self, steps: &Steps, journal: &mut Journal) -> Result<PathBuf> {
+        let paused = Instant::now();
+        self.wait(journal)?;
         self.last_started = Instant::now();
         let (step, generation, last) = (steps.step, self.manifest.generation, steps.step == self.manifest.steps);
         let manifest = Manifest { step, last, seconds: journal.seconds(), ..self.manifest.clone() };
@@ -66,34 +66,35 @@ impl<'a> Saver<'a> {
         let moments =
             steps.learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, Download::start(&tensor)?)));
         let moments = moments.collect::<Result<Vec<_>>>()?;
-        let (pool, rows, architecture) = (steps.pool.clone(), journal.rows.clone(), manifest.architecture);
+        let (pool, rows, architecture) = (steps.pool.clone(), journal.rows(), manifest.architecture);
         self.writing = Some(thread::spawn(move || {
             let started = Instant::now();
             checkpoint::write(&target, &draft, manifest, |draft| {
-                Tensor::write_safetensors(&architecture.named(&weights.wait()?), draft.join(WEIGHTS))?;
+                draft.write_tensors(WEIGHTS, &architecture.named(&weights.wait()?))?;
                 let moments = moments.into_iter().map(|(name, download)| Ok((name, download.wait()?)));
-                Tensor::write_safetensors(&moments.collect::<Result<Vec<_>>>()?, draft.join(OPTIMISER))?;
-                fs::write(draft.join(POOL), serde_json::to_vec(&pool)?)?;
-                fs::write(draft.join(METRICS), rows)?;
-                fs::copy(tokenizer, draft.join(TOKENIZER_FILE))?;
-                Ok(())
+                draft.write_tensors(OPTIMISER, &moments.collect::<Result<Vec<_>>>()?)?;
+                draft.write(POOL, [serde_json::to_vec(&pool)?])?;
+                draft.write(METRICS, rows)?;
+                draft.write(TOKENIZER_FILE, [fs::read(tokenizer)?])
             })?;
             report(&Report::Saved(saved));
             Ok(started.elapsed())
         }));
+        journal.note("checkpoint_pause", paused.elapsed());
         Ok(folder)
     }
 
     /// Writes the checkpoint at which this attempt ends.
-    pub fn finish(mut self, steps: &Steps, journal: &Journal) -> Result<PathBuf> {
+    pub fn finish(mut self, steps: &Steps, journal: &mut Journal) -> Result<PathBuf> {
         let folder = self.start(steps, journal)?;
-        self.wait().map(|()| folder)
+        self.wait(journal).map(|()| folder)
     }
 
-    fn wait(&mut self) -> Result<()> {
+    fn wait(&mut self, journal: &mut Journal) -> Result<()> {
         if let Some(writing) = self.writing.take() {
             let took = writing.join().map_err(|_| anyhow!("writing a checkpoint crashed"))??;
             self.interval = LEAST_INTERVAL.max(took * INTERVAL_IN_WRITES);
+            journal.note("checkpoint_write", took);
         }
         Ok(())
     }
@@ -102,6 +103,6 @@ impl<'a> Saver<'a> {
 /// A stage that fails still finishes the checkpoint that it was writing.
 impl Drop for Saver<'_> {
     fn drop(&mut self) {
-        let _ = self.wait();
+        let _ = self.writing.take().map(JoinHandle::join);
     }
 }

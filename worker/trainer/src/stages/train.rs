@@ -1,7 +1,6 @@
 //! One member's part in a training stage, from its start or from a checkpoint.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
@@ -66,14 +65,14 @@ pub fn train(context: &Context, member: &Member, training: &Training) -> Result<
         journal.record(steps.advance(context.stop.load(Ordering::Relaxed))?)?;
         if let Some(saver) = &mut saver
             && !steps.is_over()
-            && saver.is_due(steps.step)?
+            && saver.is_due(steps.step, &mut journal)?
         {
             journal.record(steps.settle()?)?;
-            saver.start(&steps, &journal)?;
+            saver.start(&steps, &mut journal)?;
         }
     }
     journal.record(steps.settle()?)?;
-    let checkpoint = saver.map(|saver| saver.finish(&steps, &journal)).transpose()?;
+    let checkpoint = saver.map(|saver| saver.finish(&steps, &mut journal)).transpose()?;
     if steps.step < length {
         return Ok(Outcome::Stopped);
     }
@@ -86,7 +85,7 @@ fn begin(context: &Context, training: &Training) -> Result<(Learner, Position)> 
     if let Some(start) = &training.start {
         let start = Checkpoint::open(&context.root().join(start))?;
         learner.network.load(start.tensors(WEIGHTS)?)?;
-        position.metrics = fs::read(start.file(METRICS)?)?;
+        position.metrics = start.read(METRICS)?;
         position.directions = start.manifest.directions;
     }
     let name = |language: usize| training.text.languages[language].clone();
@@ -108,7 +107,7 @@ fn resume(context: &Context, member: &Member, training: &Training, steps: u64) -
                 &stored.iter().find(|(other, _)| other == name).with_context(|| format!("it lacks {name}"))?.1,
             )?;
         }
-        let (pool, metrics) = (fs::read(checkpoint.file(POOL)?)?, fs::read(checkpoint.file(METRICS)?)?);
+        let (pool, metrics) = (checkpoint.read(POOL)?, checkpoint.read(METRICS)?);
         let Manifest { step, steps: planned, seconds, directions, .. } = checkpoint.manifest;
         // A stage of another length has other sentences at the same step.
         let pool = if planned == steps { serde_json::from_slice(&pool)? } else { Pool::default() };

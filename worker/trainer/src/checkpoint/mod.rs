@@ -1,5 +1,7 @@
 //! The one format of checkpoints and models: a folder of files, and a manifest with their checksums.
 
+mod draft;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -8,11 +10,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use patois_job::{TOKENIZER_FILE, Training};
 use patois_model::{Architecture, Hardware, Network};
+use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
-use tch::Tensor;
-use xxhash_rust::xxh3::Xxh3;
+use tch::{Kind, Tensor};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use draft::Draft;
 
 const VERSION: u64 = 1;
+/// Stays in a core's cache while it is hashed and written.
+const CHUNK_BYTES: usize = 1 << 18;
 pub const MANIFEST: &str = "manifest.json";
 pub const WEIGHTS: &str = "weights.safetensors";
 /// All that translation reads.
@@ -45,30 +52,42 @@ struct Stored {
     checksums: BTreeMap<String, String>,
 }
 
-fn checksum(path: &Path) -> Result<String> {
+fn checksum(path: &Path) -> Result<u64> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 20, file), Xxh3::new());
+    let (mut reader, mut hasher) = (BufReader::with_capacity(CHUNK_BYTES, file), Xxh3::new());
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();
         reader.consume(length);
     }
-    Ok(format!("{:016x}", hasher.digest()))
+    Ok(hasher.digest())
+}
+
+fn hexadecimal(checksum: u64) -> String {
+    format!("{checksum:016x}")
 }
 
 /// Makes `folder` whole or not at all. `fill` writes the files into `draft`, which must be on the same file system.
-pub fn write(folder: &Path, draft: &Path, manifest: Manifest, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub fn write(
+    folder: &Path,
+    draft: &Path,
+    manifest: Manifest,
+    fill: impl FnOnce(&mut Draft) -> Result<()>,
+) -> Result<()> {
     let attempt = || -> Result<()> {
         if draft.exists() {
             fs::remove_dir_all(draft)?;
         }
         fs::create_dir_all(draft)?;
-        fill(draft)?;
+        let mut filled = Draft { folder: draft, checksums: BTreeMap::new() };
+        fill(&mut filled)?;
         let mut checksums = BTreeMap::new();
         for entry in fs::read_dir(draft)? {
             let entry = entry?;
             File::open(entry.path())?.sync_all()?;
-            checksums.insert(entry.file_name().to_string_lossy().into_owned(), checksum(&entry.path())?);
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let checksum = filled.checksums.remove(&name).map_or_else(|| checksum(&entry.path()), Ok)?;
+            checksums.insert(name, hexadecimal(checksum));
         }
         let stored = Stored { version: VERSION, manifest, checksums };
         patois_corpus::write_atomically(&draft.join(MANIFEST), |to| Ok(serde_json::to_writer_pretty(to, &stored)?))?;
@@ -102,29 +121,42 @@ impl Checkpoint {
         Ok(Self { folder: folder.to_owned(), manifest, checksums })
     }
 
+    fn check(&self, name: &str, checksum: u64) -> Result<()> {
+        ensure!(
+            self.checksums.get(name) == Some(&hexadecimal(checksum)),
+            "{} is damaged: its checksum is not the one in {MANIFEST}",
+            self.folder.join(name).display()
+        );
+        Ok(())
+    }
+
     /// The path of one of its files, once that is known to be whole.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         let path = self.folder.join(name);
-        ensure!(
-            self.checksums.get(name) == Some(&checksum(&path)?),
-            "{} is damaged: its checksum is not the one in {MANIFEST}",
-            path.display()
-        );
-        Ok(path)
+        self.check(name, checksum(&path)?).map(|()| path)
     }
 
-    pub fn verify(&self, names: &[&str]) -> Result<()> {
-        names.iter().try_for_each(|name| self.file(name).map(drop))
+    /// The content of one of its files, once that is known to be whole.
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.check(name, xxh3_64(&bytes)).map(|()| bytes)
     }
 
     /// Whether it holds, undamaged, the very model of `other`.
     pub fn has_model_of(&self, other: &Self) -> bool {
-        MODEL_FILES.iter().all(|&name| self.checksums.get(name) == other.checksums.get(name))
-            && self.verify(&MODEL_FILES).is_ok()
+        MODEL_FILES.iter().all(|&name| self.checksums.get(name) == other.checksums.get(name) && self.file(name).is_ok())
     }
 
     pub fn tensors(&self, name: &str) -> Result<Vec<(String, Tensor)>> {
-        Ok(Tensor::read_safetensors(self.file(name)?)?)
+        let bytes = self.read(name)?;
+        let mut tensors = Vec::new();
+        for (name, view) in SafeTensors::deserialize(&bytes)?.tensors() {
+            ensure!(view.dtype() == Dtype::F32, "{name} is not f32");
+            let shape: Vec<_> = view.shape().iter().map(|&length| length as i64).collect();
+            tensors.push((name, Tensor::f_from_data_size(view.data(), &shape, Kind::Float)?));
+        }
+        Ok(tensors)
     }
 
     pub fn network(&self, hardware: Hardware) -> Result<Network> {
