@@ -47,7 +47,10 @@ impl Network {
         let hardware = self.hardware;
         let rows_each = if let Search::Beam(width) = search { width } else { 1 };
         // Rows make the products efficient; slots bound the cache's memory.
-        let (most_rows, most_slots) = if hardware.device == Device::Cpu { (512, 1 << 14) } else { (4096, 1 << 17) };
+        let (most_rows, most_slots) = match hardware.device {
+            Device::Cpu => (if hardware.quantises { 128 } else { 512 }, 1 << 14),
+            _ => (4096, 1 << 17),
+        };
         let bounded =
             requests.iter().map(|request| Request { limit: request.limit.clamp(1, POSITIONS - 1), ..*request });
         let shares = deal(bounded.enumerate().collect(), hardware.lanes, |(_, request)| request.limit);

@@ -40,6 +40,16 @@ impl Real for bf16 {
     }
 }
 
+/// Asks for memory that will soon be read.
+#[inline(always)]
+pub fn prefetch<T>(_values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in _values.chunks(64 / size_of::<T>()) {
+        // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
+        unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().cast()) }
+    }
+}
+
 /// For `x <= 0`, to a relative error of 2e-7. It stops falling at e^-50, well short of slow subnormal numbers.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
@@ -55,20 +65,28 @@ pub fn exp(x: f32) -> f32 {
     near_one * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }
 
+/// Leaves out what follows the last whole vector.
 #[inline(always)]
-fn fold<T: Real>(values: &[T], start: f32, join: impl Fn(f32, f32) -> f32) -> f32 {
-    let (chunks, rest) = values.as_chunks::<LANES>();
+fn fold_into_lanes<T: Real>(values: &[T], start: f32, join: impl Fn(f32, f32) -> f32) -> [f32; LANES] {
     let mut lanes = [start; LANES];
-    for chunk in chunks {
+    for chunk in values.as_chunks::<LANES>().0 {
         for lane in 0..LANES {
             lanes[lane] = join(lanes[lane], chunk[lane].get());
         }
     }
-    rest.iter().fold(fold_lanes(lanes, &join), |folded, value| join(folded, value.get()))
+    lanes
+}
+
+#[inline(always)]
+fn fold<T: Real>(values: &[T], start: f32, join: impl Fn(f32, f32) -> f32) -> f32 {
+    let whole = fold_lanes(fold_into_lanes(values, start, &join), &join);
+    values.as_chunks::<LANES>().1.iter().fold(whole, |folded, value| join(folded, value.get()))
 }
 
 #[inline(always)]
 fn fold_lanes(lanes: [f32; LANES], join: impl Fn(f32, f32) -> f32) -> f32 {
+    // If it could see through to the loop that made the lanes, the compiler would run that loop two lanes at a time.
+    let lanes = std::hint::black_box(lanes);
     let eight: [f32; 8] = std::array::from_fn(|lane| join(lanes[lane], lanes[lane + 8]));
     let four: [f32; 4] = std::array::from_fn(|lane| join(eight[lane], eight[lane + 4]));
     join(join(four[0], four[2]), join(four[1], four[3]))
@@ -80,8 +98,18 @@ pub fn sum(values: &[f32]) -> f32 {
 }
 
 #[inline(always)]
+fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
 pub fn max<T: Real>(values: &[T]) -> f32 {
-    fold(values, f32::NEG_INFINITY, |a, b| if a > b { a } else { b })
+    fold(values, f32::NEG_INFINITY, larger)
+}
+
+#[inline(always)]
+pub fn lane_maxima<T: Real>(values: &[T]) -> [f32; LANES] {
+    fold_into_lanes(values, f32::NEG_INFINITY, larger)
 }
 
 #[inline(always)]

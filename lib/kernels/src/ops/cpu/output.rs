@@ -1,6 +1,6 @@
 //! Passes over rows of logits, each while the row is in the cache.
 
-use super::math::{LANES, Real, exp, max, sum};
+use super::math::{LANES, Real, exp, lane_maxima, max, sum};
 use super::rows::{Rows, RowsMut};
 
 vectorised! {
@@ -40,24 +40,28 @@ vectorised! {
 
     /// For each row, the `count` largest log-probabilities, falling, and their columns.
     pub fn likeliest<T: Real>(logits: Rows<T>, count: usize) -> (Vec<f32>, Vec<i64>) {
-        const CHUNK: usize = 4 * LANES;
         let (mut scores, mut ids, mut best) = (Vec::new(), Vec::new(), Vec::<(f32, usize)>::new());
         let mut odds = vec![0.0; logits.width];
         for row in 0..logits.count {
             let logits = logits.row(row);
+            // Each lane's largest is another entry, so at least `count` entries reach the floor, and few more do.
+            let mut largest = lane_maxima(logits);
+            largest.sort_unstable_by(|a, b| b.total_cmp(a));
+            let floor = largest.get(count - 1).copied().unwrap_or(f32::NEG_INFINITY);
+            let below = |logit: &T| logit.get() < floor;
+            let (chunks, rest) = logits.as_chunks::<LANES>();
             best.clear();
-            for (start, chunk) in (0..).step_by(CHUNK).zip(logits.chunks(CHUNK)) {
-                let least = best.get(count - 1).map(|&(least, _)| least);
-                if least.is_some_and(|least| !chunk.iter().fold(false, |found, x| found | (x.get() > least))) {
-                    continue;
-                }
-                for (id, logit) in (start..).zip(chunk.iter().map(|logit| logit.get())) {
-                    if best.get(count - 1).is_none_or(|&(least, _)| logit > least) {
-                        best.insert(best.partition_point(|&(other, _)| other >= logit), (logit, id));
-                        best.truncate(count);
-                    }
+            let mut gather = |start: usize, logits: &[T]| {
+                best.extend(logits.iter().zip(start..).filter(|(x, _)| !below(x)).map(|(x, id)| (x.get(), id)));
+            };
+            for (at, chunk) in chunks.iter().enumerate() {
+                if !chunk.iter().fold(true, |all, logit| all & below(logit)) {
+                    gather(at * LANES, chunk);
                 }
             }
+            gather(chunks.len() * LANES, rest);
+            best.sort_by(|a, b| b.0.total_cmp(&a.0));
+            best.truncate(count);
             let top = best[0].0;
             odds.iter_mut().zip(logits).for_each(|(odds, logit)| *odds = exp(logit.get() - top));
             let total = top + sum(&odds).ln();

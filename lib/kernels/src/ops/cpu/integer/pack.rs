@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::ops::cpu::math::dot;
+use crate::ops::cpu::math::{dot, prefetch};
 use crate::ops::cpu::rows::Rows;
 
 /// Lines that lie word by word side by side.
@@ -141,6 +141,7 @@ vectorised! {
         for first in (0..from.count).step_by(PANEL) {
             let into = if *interleaved { &mut apart[..] } else { &mut flat(words)[first * depth..] };
             for (row, words) in (first..from.count.min(first + PANEL)).zip(into.chunks_exact_mut(depth)) {
+                prefetch(&from.row((row + 2).min(from.count - 1))[columns.clone()]);
                 (scales[row], offsets[row]) = round_line(&from.row(row)[columns.clone()], format, words);
             }
             if *interleaved {
