@@ -38,6 +38,9 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Work on text without training
+    #[command(subcommand)]
+    Corpus(CorpusCommand),
     /// Translate standard input, a line for a line
     Translate(trainer::Translate),
     /// Score translations with BLEU and chrF
@@ -128,6 +131,21 @@ pub enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub enum CorpusCommand {
+    /// Clean text, learn subwords and encode it, for `train` to reuse; run it again to resume
+    Prepare {
+        #[command(flatten)]
+        job: JobArgs,
+        /// New, empty, or an earlier run on the same text; later `train`'s --out, or a coordinator's --root
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Print what was kept and dropped as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
 #[derive(Args)]
 #[command(group(ArgGroup::new("text").args(["file", "mono", "parallel"]).multiple(true).required(true)))]
 pub struct JobArgs {
@@ -165,8 +183,18 @@ pub struct JobArgs {
 
 impl JobArgs {
     pub fn assemble(self) -> anyhow::Result<Job> {
+        let (file, flags) = self.split();
+        Job::assemble(file.as_deref(), flags)
+    }
+
+    pub fn assemble_preparation(self) -> anyhow::Result<Job> {
+        let (file, flags) = self.split();
+        Job::assemble_preparation(file.as_deref(), flags)
+    }
+
+    fn split(self) -> (Option<PathBuf>, Flags) {
         let Self { file, mono, parallel, valid, recipe, time, steps, workers, seed, set } = self;
-        Job::assemble(file.as_deref(), Flags { mono, parallel, valid, recipe, time, steps, workers, seed, set })
+        (file, Flags { mono, parallel, valid, recipe, time, steps, workers, seed, set })
     }
 }
 

@@ -1,10 +1,10 @@
-//! Reads every file of a job before any work starts; `patois check` prints what was found.
+//! Checks every file of a job before any work starts; `patois check` prints what was found.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use patois_corpus::{FileFacts, check_aligned, inspect, read_lines};
+use patois_corpus::{FileFacts, check_aligned, inspect, inspect_once, read_lines};
 use patois_job::{Job, Submission, outline};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -54,6 +54,8 @@ fn inspect_files(job: &Job) -> Result<BTreeMap<PathBuf, FileFacts>> {
         check_rereadable(file)?;
         drop(read_lines(file)?);
     }
+    let cache = dirs::cache_dir().map(|cache| cache.join("patois/files"));
+    let inspect = |file: &Path| cache.as_ref().map_or_else(|| inspect(file), |cache| inspect_once(file, cache));
     // Collected in two steps, so that the fault reported is always the first file's.
     let inspected: Vec<_> = files.into_par_iter().map(|file| inspect(&file).map(|facts| (file, facts))).collect();
     let facts = inspected.into_iter().collect::<Result<BTreeMap<_, _>>>()?;

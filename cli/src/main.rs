@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod doctor;
 mod output;
+mod prepare;
 mod progress;
 mod run_folder;
 mod score;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, CorpusCommand};
 
 fn main() -> ExitCode {
     match run(Cli::parse().command) {
@@ -32,6 +33,9 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Train { job, out, devices, json } => train::run(job.assemble()?, &out, &devices.chosen(), json),
+        Command::Corpus(CorpusCommand::Prepare { job, out, json }) => {
+            prepare::run(job.assemble_preparation()?, &out, json)
+        }
         Command::Translate(translate) => translate.run(),
         Command::Score(score) => score.run(),
         Command::Init(job) => output::text(&job.assemble()?.to_toml()?),

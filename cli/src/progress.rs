@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use patois_agent::Update;
 use patois_proto::{State, Status};
 use terminal_size::terminal_size_of;
 
@@ -26,6 +27,13 @@ impl Display {
     pub fn new() -> Self {
         let terminal = std::io::stderr().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
         Self { terminal, live: String::new(), plain_due: Instant::now() + FIRST_PLAIN_LINE, plain_stage: None }
+    }
+
+    pub fn update(&mut self, update: Update) {
+        match update {
+            Update::Status(status) => self.status(status),
+            Update::Log(line) => self.log(line),
+        }
     }
 
     pub fn status(&mut self, status: &Status) {

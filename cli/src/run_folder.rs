@@ -1,4 +1,4 @@
-//! The folder that `train --out` names. It belongs to one set of training text, and to one process at a time.
+//! The `--out` of `train` and `corpus prepare`. It belongs to one set of training text, and to one process at a time.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -65,7 +65,7 @@ impl RunFolder {
     /// Marks a new or empty folder as this job's, or recognises an earlier run. Anything else is left untouched.
     pub fn claim(out: &Path, submission: &Submission) -> Result<Self> {
         let name = out.display();
-        let unusable = || format!("cannot train in {name}; {CURE}");
+        let unusable = || format!("cannot work in {name}; {CURE}");
         let path = std::path::absolute(out).with_context(unusable)?;
         ensure!(path.to_str().is_some(), "{name} is a path that is not UTF-8; {CURE}");
         ensure!(path.is_dir() || !path.exists(), "{name} is a file; {CURE}");
@@ -79,7 +79,7 @@ impl RunFolder {
         let mut file = File::options().create(true).append(true).open(path.join(MARKER)).with_context(unusable)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                bail!("another `patois train` is running in {name}; wait for it, or {CURE}")
+                bail!("another `patois train` or `corpus prepare` is running in {name}; wait for it, or {CURE}")
             }
             outcome => outcome.with_context(unusable)?,
         }
@@ -104,6 +104,10 @@ impl RunFolder {
             fs::copy(&file, earlier.expect("numbers go on"))?;
         }
         patois_corpus::write_atomically(&file, |file| Ok(file.write_all(job.to_toml()?.as_bytes())?))
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.path.join(JOB).exists()
     }
 
     /// Undoes the claim on a folder in which training never began.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use patois_agent::{Devices, Update};
+use patois_agent::Devices;
 use patois_job::Job;
 
 use crate::progress::{Display, ensure_done};
@@ -22,10 +22,7 @@ pub fn run(job: Job, out: &Path, devices: &Devices, json: bool) -> Result<()> {
         {
             display.log(&format!("warning: {error:#}"));
         }
-        match update {
-            Update::Status(status) => display.status(status),
-            Update::Log(line) => display.log(line),
-        }
+        display.update(update);
     }));
     drop(display);
     let status = outcome.inspect_err(|_| folder.release_if_unused())?;

@@ -30,10 +30,15 @@ pub struct Driver<S> {
 
 impl<S: Store> Driver<S> {
     /// Reads the jobs from the store. The handle's calls are answered while [`Driver::run`] runs.
-    pub async fn open(mut store: S, storage: Storage, metrics: ClusterMetrics) -> Result<(Self, Handle)> {
+    pub async fn open(
+        planner: Planner,
+        mut store: S,
+        storage: Storage,
+        metrics: ClusterMetrics,
+    ) -> Result<(Self, Handle)> {
         let stored = store.list(JobRecord::PREFIX).await?;
         let records = stored.iter().map(|(key, value)| decode(value, &format!("the record {key}")));
-        let core = Core::new(Planner::RECIPES, records.collect::<Result<_>>()?);
+        let core = Core::new(planner, records.collect::<Result<_>>()?);
         let (sender, requests) = unbounded_channel();
         let handle = Handle::new(sender, storage.clone());
         let (sessions, events, origin) = (HashMap::new(), VecDeque::new(), Instant::now());

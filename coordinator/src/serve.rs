@@ -12,6 +12,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
 use crate::client::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
+use crate::core::Planner;
 use crate::metrics::{self, ClusterMetrics};
 use crate::service::Service;
 use crate::store::{Candidate, StoreError};
@@ -80,7 +81,7 @@ async fn stand(
     loop {
         let term = async {
             let (store, lost) = candidate.campaign().await?;
-            let (driver, handle) = Driver::open(store, storage.clone(), metrics.clone()).await?;
+            let (driver, handle) = Driver::open(Planner::RECIPES, store, storage.clone(), metrics.clone()).await?;
             eprintln!("leading the cluster");
             leader.send_replace(Some(handle));
             metrics.leader.set(1);

@@ -10,6 +10,7 @@ use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Result, Streaming};
 
 use crate::handle::{invalid, not_leading};
+use crate::versioned::blocking;
 use crate::{Handle, Storage, transfer};
 
 pub struct Service {
@@ -45,18 +46,19 @@ impl Coordinator for Service {
     async fn locate(&self, request: Request<FileName>) -> Result<Response<Location>> {
         self.handle()?;
         let path = transfer::upload_path(&self.storage, request.get_ref())?;
-        Ok(Response::new(Location { path: if path.is_file() { path.display().to_string() } else { String::new() } }))
+        Ok(Response::new(Location { path: path.display().to_string(), uploaded: path.is_file() }))
     }
 
     async fn upload(&self, request: Request<Streaming<UploadPart>>) -> Result<Response<Location>> {
         self.handle()?;
         let path = transfer::receive(&self.storage, request.into_inner()).await?;
-        Ok(Response::new(Location { path: path.display().to_string() }))
+        Ok(Response::new(Location { path: path.display().to_string(), uploaded: true }))
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Result<Response<JobStatus>> {
-        let mut submission: Submission = serde_json::from_str(&request.get_ref().submission_json).map_err(invalid)?;
-        transfer::check_uploaded(&self.storage, &mut submission)?;
+        let submission: Submission = serde_json::from_str(&request.get_ref().submission_json).map_err(invalid)?;
+        let storage = self.storage.clone();
+        let submission = blocking(move || transfer::check_uploaded(&storage, &submission).map(|()| submission)).await?;
         Ok(Response::new(self.handle()?.submit(submission).await?.into()))
     }
 

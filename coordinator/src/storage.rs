@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use patois_job::{Finished, Mode, Stage};
+use patois_job::{Finished, Mode, Stage, Submission, next_preparation_stage};
 use patois_proto::trainer::Checkpoint;
 use serde::Deserialize;
 
@@ -100,10 +100,25 @@ impl Storage {
         self.root.join(stage.folder()).join(format!("{prefix}-{mode}{suffix}"))
     }
 
+    fn finished(&self, stage: &Stage) -> Result<Option<Finished>> {
+        versioned::read(&self.of_mode(stage, "finished", ".json"))
+    }
+
+    /// The stages that prepare the job's text, as far as any job has finished them.
+    pub fn preparation(&self, submission: &Submission) -> Result<Vec<Finished>> {
+        let mut stages = Vec::new();
+        while let Some(stage) = next_preparation_stage(submission, &stages)?
+            && let Some(finished) = self.finished(&stage)?
+        {
+            stages.push(finished);
+        }
+        Ok(stages)
+    }
+
     /// The store's record says which checkpoints are committed, unless storage has seen a later generation. Then
     /// the store was wiped or restored from a backup, and the manifests stand in for it.
     pub(crate) fn survey(&self, stage: &Stage, stored: Option<StageRecord>) -> Result<Survey> {
-        let finished = versioned::read(&self.of_mode(stage, "finished", ".json"))?;
+        let finished = self.finished(stage)?;
         if finished.is_some() {
             return Ok(Survey { finished, ..Survey::default() });
         }

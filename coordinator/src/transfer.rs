@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use patois_job::{Data, Submission};
+use patois_job::Submission;
 use patois_proto::rpc::{DownloadPart, FileName, UploadPart, download_part, upload_part};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
@@ -19,12 +19,6 @@ use crate::handle::{internal, invalid};
 use crate::versioned::{blocking, draft_for, names_in, persist};
 
 const CHUNK: u64 = 1 << 20;
-
-/// Every place where a job names a file.
-pub fn inputs(data: &mut Data) -> impl Iterator<Item = &mut PathBuf> {
-    let aligned = data.parallel.iter_mut().chain(&mut data.valid).flat_map(|files| files.values_mut());
-    data.mono.values_mut().flatten().chain(aligned)
-}
 
 /// Whether it can be part of an uploaded file's name.
 pub fn is_plain(word: &str) -> bool {
@@ -47,11 +41,16 @@ pub fn upload_path(storage: &Storage, FileName { digest, extension }: &FileName)
     Ok(uploads(storage).join(digest).with_extension(extension))
 }
 
-/// A job reads only what was uploaded.
-pub fn check_uploaded(storage: &Storage, submission: &mut Submission) -> Result<()> {
-    let uploaded = |path: &Path| path.parent() == Some(&uploads(storage)) && path.is_file();
-    match inputs(&mut submission.job.data).find(|path| !uploaded(path)) {
-        Some(path) => Err(invalid(format!("{} has not been uploaded; use `patois submit`", path.display()))),
+/// A job reads only what was uploaded. Training text that has been cleaned already is not read again.
+pub fn check_uploaded(storage: &Storage, submission: &Submission) -> Result<()> {
+    let (job, files) = (&submission.job, submission.job.files());
+    let refusal = |path: &Path| format!("{} has not been uploaded; use `patois submit`", path.display());
+    if let Some(path) = files.iter().find(|path| path.parent() != Some(&uploads(storage))) {
+        return Err(invalid(refusal(path)));
+    }
+    let is_cleaned = storage.preparation(submission).is_ok_and(|stages| !stages.is_empty());
+    match files.iter().find(|path| (!is_cleaned || job.validates_on(path)) && !path.is_file()) {
+        Some(path) => Err(tonic::Status::failed_precondition(refusal(path))),
         None => Ok(()),
     }
 }
@@ -135,8 +134,8 @@ mod tests {
 
         let mut submission = Submission { job: Default::default(), digests: Default::default() };
         submission.job.data.mono.insert("a".into(), vec![path]);
-        assert!(check_uploaded(&storage, &mut submission).is_ok());
+        assert!(check_uploaded(&storage, &submission).is_ok());
         submission.job.data.mono.insert("b".into(), vec![uploads(&storage).join("../uploads/ab.gz")]);
-        assert!(check_uploaded(&storage, &mut submission).is_err());
+        assert!(check_uploaded(&storage, &submission).is_err());
     }
 }

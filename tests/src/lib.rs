@@ -78,6 +78,7 @@ impl Sandbox {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(binary("patois"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         // Tests run side by side on few cores, where spinning threads would starve each other.
         command.env("OMP_WAIT_POLICY", "passive");
         command

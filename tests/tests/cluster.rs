@@ -162,6 +162,22 @@ fn a_job_goes_from_submit_to_translate() {
 }
 
 #[test]
+fn text_that_the_root_holds_prepared_is_not_uploaded() {
+    let cluster = Cluster::new();
+    cluster.sandbox.run(&format!("corpus prepare {MONO} --out root")).ok();
+    let _servers = (cluster.coordinator(0), cluster.worker(1));
+    let id = cluster.submit(20, "--valid std=valid.std,dia=valid.dia");
+    cluster.finish(&id, 20);
+    assert!(cluster.sandbox.read("run/job.log").contains("encode: already done"));
+    let uploads = || fs::read_dir(cluster.sandbox.path("root/uploads")).unwrap().count();
+    assert_eq!(uploads(), 2, "only the validation text is read again");
+
+    let cleaned_otherwise = cluster.submit(20, "--set data.max_words=100");
+    assert_eq!(uploads(), 4);
+    cluster.run(&format!("wait {cleaned_otherwise}")).ok();
+}
+
+#[test]
 fn a_job_outlives_its_workers() {
     let cluster = Cluster::new();
     let coordinator = cluster.coordinator(0);

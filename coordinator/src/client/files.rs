@@ -7,35 +7,49 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use patois_job::Submission;
-use patois_proto::rpc::{FileName, JobId, UploadPart, download_part, upload_part};
+use patois_proto::rpc::{FileName, JobId, JobStatus, SubmitRequest, UploadPart, download_part, upload_part};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Rpc, plain};
-use crate::transfer::{inputs, is_plain, read_chunk};
+use crate::transfer::{is_plain, read_chunk};
 use crate::versioned::{blocking, present};
 
-/// The same submission, naming the cluster's copies of its files.
-pub async fn upload_inputs(rpc: &mut Rpc, submission: &Submission) -> Result<Submission> {
-    let (mut job, mut digests) = (submission.job.clone(), BTreeMap::new());
-    for path in inputs(&mut job.data).collect::<Vec<_>>() {
-        let digest = submission.digests.get(path).with_context(|| format!("{} has no digest", path.display()))?;
+/// Submits the job under the names of the cluster's copies of its files. Training text is uploaded only if the
+/// cluster asks for it, which it does not if it has that text prepared.
+pub async fn submit(rpc: &mut Rpc, submission: &Submission) -> Result<JobStatus> {
+    let (mut places, mut digests, mut lacking) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+    for path in submission.job.files() {
+        let digest = submission.digests.get(&path).with_context(|| format!("{} has no digest", path.display()))?;
         let extension = path.extension().and_then(|extension| extension.to_str()).filter(|text| is_plain(text));
         let name = FileName { digest: digest.clone(), extension: extension.unwrap_or_default().into() };
-        let mut location = rpc.locate(name.clone()).await.map_err(plain)?.into_inner().path;
-        if location.is_empty() {
-            location = upload(rpc, path, name).await.with_context(|| format!("cannot upload {}", path.display()))?;
+        let location = rpc.locate(name.clone()).await.map_err(plain)?.into_inner();
+        match (location.uploaded, submission.job.validates_on(&path)) {
+            (true, _) => {}
+            (false, true) => upload(rpc, &path, name).await?,
+            (false, false) => lacking.push((path.clone(), name)),
         }
-        *path = PathBuf::from(location);
-        digests.insert(path.clone(), digest.clone());
+        digests.insert(PathBuf::from(&location.path), digest.clone());
+        places.insert(path, PathBuf::from(location.path));
     }
-    Ok(Submission { job, digests })
+    let mut job = submission.job.clone();
+    job.map_paths(|path| places[path].clone());
+    let request = SubmitRequest { submission_json: serde_json::to_string(&Submission { job, digests })? };
+    let mut answer = rpc.submit(request.clone()).await;
+    if answer.as_ref().is_err_and(|refusal| refusal.code() == tonic::Code::FailedPrecondition) {
+        for (path, name) in lacking {
+            upload(rpc, &path, name).await?;
+        }
+        answer = rpc.submit(request).await;
+    }
+    Ok(answer.map_err(plain)?.into_inner())
 }
 
-async fn upload(rpc: &mut Rpc, path: &Path, name: FileName) -> Result<String> {
+async fn upload(rpc: &mut Rpc, path: &Path, name: FileName) -> Result<()> {
     use upload_part::Part;
-    let mut file = File::open(path)?;
+    let failed = || format!("cannot upload {}", path.display());
+    let mut file = File::open(path).with_context(failed)?;
     let (sender, parts) = mpsc::channel(4);
     let read = blocking(move || {
         // If the call has failed, its own error is the one to show.
@@ -50,8 +64,8 @@ async fn upload(rpc: &mut Rpc, path: &Path, name: FileName) -> Result<String> {
         std::io::Result::Ok(())
     });
     let (read, stored) = tokio::join!(read, rpc.upload(ReceiverStream::new(parts)));
-    read?;
-    Ok(stored.map_err(plain)?.into_inner().path)
+    read.with_context(failed)?;
+    stored.map(drop).map_err(plain).with_context(failed)
 }
 
 /// Files arrive in a hidden folder, so a download that fails leaves `run` empty for the next.

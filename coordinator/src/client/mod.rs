@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use patois_job::Submission;
 use patois_proto::Status;
-use patois_proto::rpc::{JobId, ListJobsRequest, LogRequest, SubmitRequest};
+use patois_proto::rpc::{JobId, ListJobsRequest, LogRequest};
 
 pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
 pub use connect::{Rpc, Unreachable, find_leader};
@@ -31,11 +31,9 @@ impl Client {
         Ok(Self { urls: urls.to_vec(), rpc: connect::await_leader(urls, Duration::ZERO, ELECTION).await? })
     }
 
-    /// Uploads the files that the cluster lacks, and queues the job. Safe to repeat.
+    /// Uploads the files that the cluster needs and lacks, and queues the job. Safe to repeat.
     pub async fn submit(&mut self, submission: &Submission) -> Result<Status> {
-        let uploaded = files::upload_inputs(&mut self.rpc, submission).await?;
-        let request = SubmitRequest { submission_json: serde_json::to_string(&uploaded)? };
-        Ok(self.rpc.submit(request).await.map_err(plain)?.into_inner().into())
+        Ok(files::submit(&mut self.rpc, submission).await?.into())
     }
 
     pub async fn status(&mut self, id: &str) -> Result<Status> {

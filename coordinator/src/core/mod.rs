@@ -32,6 +32,9 @@ pub struct Planner {
 
 impl Planner {
     pub const RECIPES: Self = Self { next_stage: patois_job::next_stage, outline: patois_job::outline };
+    /// Jobs end once their text is encoded.
+    pub const PREPARATION: Self =
+        Self { next_stage: patois_job::next_preparation_stage, outline: patois_job::preparation_outline };
 }
 
 pub struct Core {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::duplicates::{RowHashes, read_back, scratch_file};
-use crate::read::{Lines, name};
-use crate::text::{is_blank, push_single_spaced};
+use crate::duplicates::Spool;
+use crate::read::name;
+use crate::side::Side;
 use crate::text_shards::write_text_shards;
 
 /// A side may be this many times as long as its translation.
@@ -42,31 +41,18 @@ pub fn clean(sides: &[Vec<PathBuf>], rules: &Rules, out: &Path) -> Result<Cleane
     ensure!(rules.shard_lines > 0, "a shard must hold at least one line");
     let no_room = || format!("cannot write in {}", out.display());
     fs::create_dir_all(out).with_context(no_room)?;
-    let mut spool = scratch_file(out).with_context(no_room)?;
-    let mut hashes = RowHashes::new(out).with_context(no_room)?;
-    let mut dropped = filter(sides, rules, |row| {
-        hashes.push(row).and_then(|()| spool.write_all(row.as_bytes())).with_context(no_room)
+    let mut spool = Spool::new(out).with_context(no_room)?;
+    let mut words = vec![0; sides.len()];
+    let mut dropped = filter(sides, rules, |row, lengths| {
+        words.iter_mut().zip(lengths).for_each(|(words, length)| *words += length.words as u64);
+        spool.push(row).with_context(no_room)
     })?;
 
-    let (mut kept, mut words) = (0, vec![0; sides.len()]);
-    let spooled = read_back(spool).with_context(no_room)?.lines();
-    let rows = spooled.zip(hashes.first_occurrences().with_context(no_room)?).filter_map(|(row, first)| {
-        match &row {
-            Ok(_) if !first => {
-                *dropped.entry("duplicate").or_default() += 1;
-                return None;
-            }
-            Ok(row) => {
-                kept += 1;
-                for (words, side) in words.iter_mut().zip(row.split('\t')) {
-                    *words += 1 + side.bytes().filter(|&byte| byte == b' ').count() as u64;
-                }
-            }
-            Err(_) => {}
-        }
-        Some(row)
-    });
-    let shards = write_text_shards(rows, sides.len(), rules.shard_lines, out)?;
+    let rows = spool.find_duplicates().with_context(no_room)?;
+    let (shards, repeated_words) = write_text_shards(&rows, sides.len(), rules.shard_lines, out)?;
+    words.iter_mut().zip(repeated_words).for_each(|(words, repeated)| *words -= repeated);
+    let kept = rows.distinct();
+    dropped.extend(Some(("duplicate", rows.len() - kept)).filter(|(_, count)| *count > 0));
     if kept == 0 {
         let counts: String = dropped.iter().map(|(reason, count)| format!(", {count} {reason}")).collect();
         bail!(
@@ -85,21 +71,21 @@ pub fn clean(sides: &[Vec<PathBuf>], rules: &Rules, out: &Path) -> Result<Cleane
 fn filter(
     files: &[Vec<PathBuf>],
     rules: &Rules,
-    mut keep: impl FnMut(&str) -> Result<()>,
+    mut keep: impl FnMut(&str, &[Length]) -> Result<()>,
 ) -> Result<BTreeMap<&'static str, u64>> {
-    let mut sides: Vec<_> = files.iter().map(|files| Side { files, ..Side::default() }).collect();
+    let mut sides: Vec<_> = files.iter().map(|files| Side::new(files)).collect();
     let mut dropped = BTreeMap::new();
     let (mut row, mut lengths) = (String::new(), Vec::new());
     loop {
         row.clear();
         lengths.clear();
         for side in &mut sides {
-            let Some(line) = side.next_line()? else { continue };
+            let Some((line, words)) = side.next_line()? else { continue };
             if !lengths.is_empty() {
                 row.push('\t');
             }
-            let start = row.len();
-            lengths.push(Length { words: push_single_spaced(&mut row, &line), bytes: row.len() - start });
+            row.push_str(line);
+            lengths.push(Length { words, bytes: line.len() });
         }
         if lengths.len() < sides.len() {
             break;
@@ -107,7 +93,7 @@ fn filter(
         row.push('\n');
         match fault(&lengths, rules) {
             Some(reason) => *dropped.entry(reason).or_default() += 1,
-            None => keep(&row)?,
+            None => keep(&row, &lengths)?,
         }
     }
     for side in &mut sides {
@@ -157,47 +143,4 @@ fn fault(sides: &[Length], rules: &Rules) -> Option<&'static str> {
 
 fn names(files: &[PathBuf]) -> String {
     files.iter().map(|file| name(file)).collect::<Vec<_>>().join(" + ")
-}
-
-/// The lines of several files, less the blank ones that end each file, which would shift the next file's pairs.
-#[derive(Default)]
-struct Side<'a> {
-    files: &'a [PathBuf],
-    open: Option<Lines>,
-    /// A line that was read ahead, and the number of blank lines still to come before it.
-    ahead: Option<(u64, String)>,
-    lines: u64,
-    trailing_blanks: u64,
-}
-
-impl Side<'_> {
-    fn next_line(&mut self) -> Result<Option<String>> {
-        let ahead = match self.ahead.take() {
-            None => self.read_ahead()?,
-            held => held,
-        };
-        let Some((blanks, line)) = ahead else { return Ok(None) };
-        self.lines += 1;
-        if blanks == 0 {
-            return Ok(Some(line));
-        }
-        self.ahead = Some((blanks - 1, line));
-        Ok(Some(String::new()))
-    }
-
-    fn read_ahead(&mut self) -> Result<Option<(u64, String)>> {
-        loop {
-            let mut blanks = 0;
-            for line in self.open.iter_mut().flatten() {
-                let line = line?;
-                if !is_blank(&line) {
-                    return Ok(Some((blanks, line)));
-                }
-                blanks += 1;
-            }
-            self.trailing_blanks += blanks;
-            let Some(file) = self.files.split_off_first() else { return Ok(None) };
-            self.open = Some(Lines::open(file)?);
-        }
-    }
 }

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::read::{name, read_lines};
+use crate::blocks::map_ahead;
+use crate::read::{Passage, name, read_passages};
 use crate::text::is_blank;
 
 /// Blank lines at the very end of the file count in none of these.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileFacts {
     pub lines: u64,
     pub blank: u64,
@@ -21,19 +23,39 @@ pub struct FileFacts {
 pub fn inspect(path: &Path) -> Result<FileFacts> {
     let mut hash = Xxh3Default::new();
     let (mut lines, mut filled) = (0, 0);
-    for (number, line) in (1u64..).zip(read_lines(path)?) {
-        let line = line?;
-        if !is_blank(&line) {
-            // The number places the line among blank ones, which decides its partner in a parallel file.
-            hash.update(&number.to_le_bytes());
-            hash.update(line.as_bytes());
-            hash.update(b"\n");
-            lines = number;
-            filled += 1;
-        }
+    for part in map_ahead(read_passages(path)?, |passage| Filled::of(&passage?)) {
+        let part = part?;
+        hash.update(&part.numbered);
+        lines = part.last.unwrap_or(lines);
+        filled += part.count;
     }
     ensure!(filled > 0, "{} is empty or has only blank lines: give a file with one sentence a line", name(path));
     Ok(FileFacts { lines, blank: lines - filled, digest: format!("{:032x}", hash.digest128()) })
+}
+
+/// The lines of a passage that are not blank.
+struct Filled {
+    /// The number places a line among blank ones, which decides its partner in a parallel file.
+    numbered: Vec<u8>,
+    last: Option<u64>,
+    count: u64,
+}
+
+impl Filled {
+    fn of(passage: &Passage) -> Result<Self> {
+        let mut filled = Self { numbered: Vec::with_capacity(passage.bytes.len() * 5 / 4), last: None, count: 0 };
+        for (number, line) in (passage.first_line..).zip(passage.lines()) {
+            let line = line?;
+            if !is_blank(&line) {
+                filled.numbered.extend(number.to_le_bytes());
+                filled.numbered.extend(line.as_bytes());
+                filled.numbered.push(b'\n');
+                filled.last = Some(number);
+                filled.count += 1;
+            }
+        }
+        Ok(filled)
+    }
 }
 
 /// Line N of a file belongs with line N of the others, blank or not: skipping blank lines could shift pairs.

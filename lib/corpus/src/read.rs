@@ -1,11 +1,15 @@
 //! Lines of a text file, whatever its compression, line ends and composition of accents.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use memchr::memchr_iter;
 
+use crate::blocks::{Blocks, line_ranges};
 use crate::text::composed;
 
 /// A longer line is refused before the rest of it is read.
@@ -14,7 +18,12 @@ const BUFFER_BYTES: usize = 1 << 16;
 
 /// Yields every line in NFC, blank ones too, and ends at the first error. `-` is standard input.
 pub fn read_lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + Send + use<>> {
-    Lines::open(path)
+    let mut lines = read_passages(path)?.flat_map(|passage| match passage {
+        Ok(passage) => passage.lines().map(|line| line.map(Cow::into_owned)).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    let mut failed = false;
+    Ok(std::iter::from_fn(move || if failed { None } else { lines.next().inspect(|line| failed = line.is_err()) }))
 }
 
 /// What messages call the file.
@@ -22,66 +31,60 @@ pub(crate) fn name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
-pub(crate) struct Lines {
-    name: String,
-    /// `None` after the end or an error.
-    reader: Option<BufReader<Box<dyn Read + Send>>>,
-    bytes: Vec<u8>,
-    number: u64,
+/// Successive lines of a file, as they lie in it. Any thread can check and normalise them.
+pub(crate) struct Passage {
+    file: Arc<str>,
+    /// Counted from 1.
+    pub(crate) first_line: u64,
+    pub(crate) bytes: Vec<u8>,
 }
 
-impl Lines {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let name = name(path);
-        let source: Box<dyn Read + Send> = if path == Path::new("-") {
-            Box::new(io::stdin())
-        } else {
-            ensure!(!path.is_dir(), "{name} is a directory: name a text file in it");
-            Box::new(File::open(path).map_err(|error| anyhow!("cannot open {name}: {error}: check the path"))?)
-        };
-        let text = decompressed(source).with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { name, reader: Some(BufReader::with_capacity(BUFFER_BYTES, text)), bytes: Vec::new(), number: 0 })
-    }
-
-    fn read(&mut self) -> Result<Option<String>> {
-        let Self { name, reader: Some(reader), bytes, number } = self else { return Ok(None) };
-        bytes.clear();
-        *number += 1;
-        if let Err(error) = reader.take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', bytes) {
-            bail!("{name}, line {number}: {error}: the file is truncated or damaged; copy or download it again");
-        }
-        if bytes.is_empty() {
-            return Ok(None);
-        }
-        if *number == 1 {
-            check_first_line(name, bytes)?;
-        }
-        let line = bytes.strip_suffix(b"\n").unwrap_or(bytes);
-        ensure!(
-            line.len() <= MAX_LINE_BYTES,
-            "{name}, line {number} is longer than the limit of {} MiB: put each sentence on a line of its own",
-            MAX_LINE_BYTES >> 20
-        );
-        let line = str::from_utf8(line).map_err(|error| {
-            anyhow!(
-                "{name}, line {number}: invalid UTF-8 at byte {}: mend the line, or convert the file from its \
-                 encoding, as in `iconv -f WINDOWS-1252 -t UTF-8`",
-                error.valid_up_to() + 1
-            )
+pub(crate) fn read_passages(path: &Path) -> Result<impl Iterator<Item = Result<Passage>> + Send + use<>> {
+    let name = name(path);
+    let source: Box<dyn Read + Send> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        ensure!(!path.is_dir(), "{name} is a directory: name a text file in it");
+        Box::new(File::open(path).map_err(|error| anyhow!("cannot open {name}: {error}: check the path"))?)
+    };
+    let text = decompressed(source).with_context(|| format!("cannot read {name}"))?;
+    let (file, mut next_line) = (Arc::<str>::from(name), 1);
+    Ok(Blocks::up_to(text, MAX_LINE_BYTES).map(move |block| {
+        let first_line = next_line;
+        let bytes = block.map_err(|error| {
+            anyhow!("{file}, line {first_line}: {error}: the file is truncated or damaged; copy or download it again")
         })?;
-        Ok(Some(composed(line.trim_start_matches('\u{feff}').trim_end_matches('\r')).into_owned()))
-    }
+        next_line += memchr_iter(b'\n', &bytes).count() as u64;
+        Ok(Passage { file: file.clone(), first_line, bytes })
+    }))
 }
 
-impl Iterator for Lines {
-    type Item = Result<String>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let line = self.read().transpose();
-        if !matches!(line, Some(Ok(_))) {
-            self.reader = None;
-        }
-        line
+impl Passage {
+    /// In NFC, without line ends and byte-order marks.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = Result<Cow<'_, str>>> {
+        let Self { file, first_line, bytes } = self;
+        let valid = simdutf8::basic::from_utf8(bytes).ok();
+        line_ranges(bytes).zip(*first_line..).map(move |(range, number)| {
+            if number == 1 {
+                check_first_line(file, &bytes[..bytes.len().min(range.end + 1)])?;
+            }
+            ensure!(
+                range.len() <= MAX_LINE_BYTES,
+                "{file}, line {number} is longer than the limit of {} MiB: put each sentence on a line of its own",
+                MAX_LINE_BYTES >> 20
+            );
+            let line = match valid {
+                Some(text) => &text[range],
+                None => str::from_utf8(&bytes[range]).map_err(|error| {
+                    anyhow!(
+                        "{file}, line {number}: invalid UTF-8 at byte {}: mend the line, or convert the file from \
+                         its encoding, as in `iconv -f WINDOWS-1252 -t UTF-8`",
+                        error.valid_up_to() + 1
+                    )
+                })?,
+            };
+            Ok(composed(line.trim_start_matches('\u{feff}').trim_end_matches('\r')))
+        })
     }
 }
 

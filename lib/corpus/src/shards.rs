@@ -6,6 +6,7 @@
 //! - the tokens of each side, the number of sides, the number of rows (u64), and the magic word again.
 
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use bytemuck::{cast_slice, try_cast_slice};
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Tokenizer, write_atomically};
+use crate::{Rows, Tokenizer, write_atomically};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PATOISTK");
 const VERSION: u64 = 1;
@@ -32,49 +33,94 @@ pub struct Encoded {
     pub longest: u32,
 }
 
+impl Encoded {
+    /// Counts another shard of the same corpus too.
+    pub fn add(&mut self, other: &Self) {
+        self.sentences += other.sentences;
+        self.tokens.resize(self.tokens.len().max(other.tokens.len()), 0);
+        self.tokens.iter_mut().zip(&other.tokens).for_each(|(tokens, more)| *tokens += more);
+        self.too_many_tokens += other.too_many_tokens;
+        self.longest = self.longest.max(other.longest);
+    }
+}
+
 /// Writes a shard of the rows in which no side has more than `max_tokens`.
 pub fn encode_shard(
-    rows: impl Iterator<Item = Result<Vec<String>>>,
+    rows: impl Iterator<Item = Result<Rows>>,
     tokenizer: &Tokenizer,
     max_tokens: usize,
     out: &Path,
 ) -> Result<Encoded> {
-    write(rows.map(|row| row?.iter().map(|side| tokenizer.encode(side)).collect()), max_tokens, out)
+    write(max_tokens, out, |writer| {
+        let (mut ids, mut bounds) = (Vec::new(), Vec::new());
+        for rows in rows {
+            let Rows { text, sides } = rows?;
+            tokenizer.encode_sentences(&text, &mut ids, &mut bounds)?;
+            bounds.windows(sides + 1).step_by(sides).try_for_each(|row| writer.push(&ids, row))?;
+        }
+        Ok(())
+    })
 }
 
 pub fn write_shard(rows: impl Iterator<Item = Result<Vec<Vec<u32>>>>, out: &Path) -> Result<Encoded> {
-    write(rows, usize::MAX, out)
-}
-
-fn write(rows: impl Iterator<Item = Result<Vec<Vec<u32>>>>, max_tokens: usize, out: &Path) -> Result<Encoded> {
-    let failed = || format!("cannot write {}", out.display());
-    let mut encoded = Encoded::default();
-    write_atomically(out, |file| {
-        file.write_all(cast_slice(&[MAGIC, VERSION])).with_context(failed)?;
-        let (mut table, mut ids) = (vec![0u64], 0);
+    write(usize::MAX, out, |writer| {
         for row in rows {
             let row = row?;
-            if encoded.tokens.is_empty() {
-                encoded.tokens = vec![0; row.len()];
-            }
-            ensure!(!row.is_empty() && row.len() == encoded.tokens.len(), "{}: its rows differ in sides", failed());
-            if row.iter().any(|sentence| sentence.len() > max_tokens) {
-                encoded.too_many_tokens += 1;
-                continue;
-            }
-            for (sentence, tokens) in row.iter().zip(&mut encoded.tokens) {
-                file.write_all(cast_slice(sentence)).with_context(failed)?;
-                ids += sentence.len() as u64;
-                table.push(ids);
-                *tokens += sentence.len() as u64;
-                encoded.longest = encoded.longest.max(sentence.len() as u32);
-            }
-            encoded.sentences += 1;
+            let bounds = Vec::from_iter((0..=row.len()).map(|side| row[..side].iter().map(Vec::len).sum()));
+            writer.push(&row.concat(), &bounds)?;
         }
-        table.extend(&encoded.tokens);
-        table.extend([encoded.tokens.len() as u64, encoded.sentences, MAGIC]);
-        let padding = &[0; 4][..4 * (ids % 2) as usize];
-        file.write_all(padding).and_then(|()| file.write_all(cast_slice(&table))).with_context(failed)
+        Ok(())
+    })
+}
+
+struct Writer<'a> {
+    file: &'a mut dyn Write,
+    path: &'a Path,
+    max_tokens: usize,
+    ids: u64,
+    starts: Vec<u64>,
+    encoded: &'a mut Encoded,
+}
+
+impl Writer<'_> {
+    /// The row's sentences lie between successive `bounds` in `ids`.
+    fn push(&mut self, ids: &[u32], bounds: &[usize]) -> Result<()> {
+        let (sides, encoded) = (bounds.len() - 1, &mut *self.encoded);
+        if encoded.tokens.is_empty() {
+            encoded.tokens = vec![0; sides];
+        }
+        ensure!(sides > 0 && sides == encoded.tokens.len(), "the rows of {} differ in sides", self.path.display());
+        let lengths = bounds.windows(2).map(|sentence| sentence[1] - sentence[0]);
+        if lengths.clone().any(|length| length > self.max_tokens) {
+            encoded.too_many_tokens += 1;
+            return Ok(());
+        }
+        for (length, tokens) in lengths.zip(&mut encoded.tokens) {
+            self.ids += length as u64;
+            self.starts.push(self.ids);
+            *tokens += length as u64;
+            encoded.longest = encoded.longest.max(length as u32);
+        }
+        encoded.sentences += 1;
+        self.write(cast_slice(&ids[bounds[0]..bounds[sides]]))
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+fn write(max_tokens: usize, path: &Path, push_rows: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Encoded> {
+    let mut encoded = Encoded::default();
+    write_atomically(path, |file| {
+        let mut writer = Writer { file, path, max_tokens, ids: 0, starts: vec![0], encoded: &mut encoded };
+        writer.write(cast_slice(&[MAGIC, VERSION]))?;
+        push_rows(&mut writer)?;
+        writer.write(&[0; 4][..4 * (writer.ids % 2) as usize])?;
+        let mut table = std::mem::take(&mut writer.starts);
+        table.extend(&writer.encoded.tokens);
+        table.extend([writer.encoded.tokens.len() as u64, writer.encoded.sentences, MAGIC]);
+        writer.write(cast_slice(&table))
     })?;
     Ok(encoded)
 }
@@ -133,6 +179,7 @@ pub struct Shards {
     /// Those that have rows, each with the index of its first.
     shards: Vec<(u64, Shard)>,
     rows: u64,
+    tokens: Vec<u64>,
 }
 
 impl Shards {
@@ -152,7 +199,9 @@ impl Shards {
             rows += shard.rows;
             shards.push((first_row, shard));
         }
-        Ok(Self { shards, rows })
+        let sides = shards.first().map_or(0, |(_, first)| first.tokens.len());
+        let tokens = (0..sides).map(|side| shards.iter().map(|(_, shard)| shard.tokens[side]).sum()).collect();
+        Ok(Self { shards, rows, tokens })
     }
 
     pub fn len(&self) -> u64 {
@@ -165,7 +214,7 @@ impl Shards {
 
     /// Without `EOS`.
     pub fn tokens(&self, side: usize) -> u64 {
-        self.shards.iter().map(|(_, shard)| shard.tokens[side]).sum()
+        if self.is_empty() { 0 } else { self.tokens[side] }
     }
 
     /// Without `EOS`. Panics if there is no such row or side.

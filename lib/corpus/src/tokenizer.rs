@@ -2,13 +2,16 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use tokenizers::EncodeOptions;
 
 use crate::bpe::{self, RESERVED, SPECIAL_TOKENS};
+use crate::short_words::ShortWords;
 use crate::text::{composed, single_spaced};
+use crate::word_cache::WordCache;
 use crate::{split, write_atomically};
 
 pub const PAD: u32 = 0;
@@ -25,6 +28,10 @@ pub struct Tokenizer {
     encoder: tokenizers::Tokenizer,
     /// What each id stands for: nothing if it is special, and perhaps only a part of a character.
     spellings: Vec<Vec<u8>>,
+    /// Made when the first shard is encoded.
+    short_words: OnceLock<Result<ShortWords>>,
+    /// Those that no thread is using.
+    caches: Mutex<Vec<WordCache>>,
 }
 
 /// A word's first token begins with a real space, so no character has to stand in for one. The special tokens are
@@ -75,7 +82,7 @@ impl Tokenizer {
             };
         }
         let encoder = tokenizers::from_str(&json).map_err(|error| anyhow!(error))?;
-        Ok(Self { json, encoder, spellings })
+        Ok(Self { json, encoder, spellings, short_words: OnceLock::new(), caches: Mutex::default() })
     }
 
     /// Writes a standard tokenizer.json.
@@ -90,12 +97,26 @@ impl Tokenizer {
 
     /// The ids of the text in NFC with single spaces, without `EOS`. None of them is special.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let text = single_spaced(&composed(text));
+        self.encode_normal(&single_spaced(&composed(text)))
+    }
+
+    fn encode_normal(&self, text: &str) -> Result<Vec<u32>> {
         let mut tokens = Vec::with_capacity(text.len() / 3);
         if !text.is_empty() {
-            self.encoder.encode_into(&text, &EncodeOptions::default(), &mut tokens).map_err(|error| anyhow!(error))?;
+            self.encoder.encode_into(text, &EncodeOptions::default(), &mut tokens).map_err(|error| anyhow!(error))?;
         }
         Ok(tokens.into_iter().map(u32::from).collect())
+    }
+
+    /// Encodes sentences in the normal form that each end in a tab or LF. They lie between successive `bounds`.
+    pub(crate) fn encode_sentences(&self, text: &str, ids: &mut Vec<u32>, bounds: &mut Vec<usize>) -> Result<()> {
+        let make = || ShortWords::new(&serde_json::from_str::<Value>(&self.json)?["model"]);
+        let short_words = self.short_words.get_or_init(make).as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let caches = || self.caches.lock().expect("no holder panics");
+        let mut cache = caches().pop().unwrap_or_default();
+        cache.encode(text, short_words, |word| self.encode_normal(word), ids, bounds)?;
+        caches().push(cache);
+        Ok(())
     }
 
     /// One single-spaced line. Special ids, and bytes that make no character, are dropped.

@@ -59,6 +59,10 @@ impl Job {
         files.into_iter().collect()
     }
 
+    pub fn validates_on(&self, file: &Path) -> bool {
+        self.data.valid.iter().flat_map(Aligned::values).any(|valid| valid == file)
+    }
+
     /// Replaces every path that the job names.
     pub fn map_paths(&mut self, mut replace: impl FnMut(&Path) -> PathBuf) {
         let aligned = self.data.parallel.iter_mut().chain(&mut self.data.valid).flat_map(Aligned::values_mut);

@@ -31,6 +31,15 @@ pub struct Flags {
 impl Job {
     /// A validated job with absolute paths. Those of the flags are relative to the current folder.
     pub fn assemble(file: Option<&Path>, flags: Flags) -> Result<Self> {
+        Self::assemble_checked(file, flags, Self::validate)
+    }
+
+    /// The same for a job whose text is only to be prepared, for which one language is enough.
+    pub fn assemble_preparation(file: Option<&Path>, flags: Flags) -> Result<Self> {
+        Self::assemble_checked(file, flags, Self::validate_preparation)
+    }
+
+    fn assemble_checked(file: Option<&Path>, flags: Flags, validate: fn(&Self) -> Result<()>) -> Result<Self> {
         let mut job = file.map(Self::read).transpose()?.unwrap_or_default();
         for (language, path) in flags.mono {
             job.data.mono.entry(language).or_default().push(path);
@@ -48,7 +57,7 @@ impl Job {
             job.set(key, value).with_context(|| format!("--set {key}={value}"))?;
         }
         job.anchor_paths(&std::env::current_dir().context("cannot find the current folder")?);
-        match (job.validate(), file) {
+        match (validate(&job), file) {
             (Ok(()), _) => Ok(job),
             (Err(error), Some(file)) => Err(error.context(file.display().to_string())),
             (Err(error), None) => Err(error),

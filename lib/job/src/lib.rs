@@ -12,7 +12,9 @@ mod write;
 
 pub use file::*;
 pub use flags::{Flags, parse_aligned, parse_named_file, parse_setting};
-pub use recipe::{next_stage, outline};
+pub use recipe::{
+    Prepared, PreparedCorpus, next_preparation_stage, next_stage, outline, preparation_outline, prepared,
+};
 pub use stage::*;
 pub use training::*;
 pub use work::*;

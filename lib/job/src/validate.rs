@@ -17,6 +17,14 @@ const TIMES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_
 impl Job {
     /// Refuses the first value that is out of range or at odds with another, naming its key and the cure.
     pub fn validate(&self) -> Result<()> {
+        self.validate_preparation()?;
+        let languages = self.languages();
+        ensure!(languages.len() >= 2, too_few_languages(&format!("`{}` alone", languages[0])));
+        Ok(())
+    }
+
+    /// The same, but one language is enough.
+    pub(crate) fn validate_preparation(&self) -> Result<()> {
         check_version(self.version)?;
         ensure!(self.time.is_none() || self.steps.is_none(), "`time` and `steps` are both set; keep one of them");
         if let Some(time) = self.time {
@@ -130,12 +138,7 @@ fn check_data(job: &Job) -> Result<()> {
     }
     let languages = job.languages();
     let (count, listed) = (languages.len(), languages.join(", "));
-    ensure!(
-        count >= 2,
-        "`data` has training text in {}, and translation needs two languages; give --mono LANGUAGE=FILE for each \
-         (`data.mono` in a job file), or --parallel en=FILE,de=FILE (`data.parallel`)",
-        if count == 0 { "no language".to_owned() } else { format!("`{listed}` alone") }
-    );
+    ensure!(count > 0, too_few_languages("no language"));
     ensure!(count <= MAX_LANGUAGES, "`data` has {count} languages; give {MAX_LANGUAGES} at most");
     for language in job.data.valid.iter().flat_map(|entry| entry.keys()) {
         ensure!(
@@ -144,6 +147,13 @@ fn check_data(job: &Job) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn too_few_languages(found: &str) -> String {
+    format!(
+        "`data` has training text in {found}, and translation needs two languages; give --mono LANGUAGE=FILE for each \
+         (`data.mono` in a job file), or --parallel en=FILE,de=FILE (`data.parallel`)"
+    )
 }
 
 fn check_file(key: &str, language: &str, path: &Path) -> Result<()> {

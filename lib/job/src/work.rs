@@ -1,6 +1,7 @@
 //! What each kind of stage does, and what it reports. Paths of earlier stages' output are relative to the root.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -26,7 +27,7 @@ pub enum Work {
         samples: Vec<Sample>,
         vocabulary: usize,
     },
-    /// A task for each shard of each part, which writes its [`shard_file`]. Reports [`EncodeReport`].
+    /// The [`Part::tasks`] of each part, which write a [`shard_file`] for each shard. Reports [`EncodeReport`].
     Encode {
         tokenizer: PathBuf,
         parts: Vec<Part>,
@@ -78,6 +79,14 @@ pub struct Part {
     pub shards: u32,
     /// If set, the rows become (word-by-word translation, sentence).
     pub gloss: Option<Gloss>,
+}
+
+impl Part {
+    /// The shards of each task, which its trainer's threads divide. Glossing a shard takes as long as encoding many.
+    pub fn tasks(&self) -> impl ExactSizeIterator<Item = Range<u32>> + use<> {
+        let (shards, each) = (self.shards, if self.gloss.is_some() { 1 } else { 16 });
+        (0..shards).step_by(each as usize).map(move |first| first..shards.min(first + each))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

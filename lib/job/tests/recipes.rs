@@ -109,3 +109,16 @@ fn the_model_grows_with_the_text() {
     let width = |lines| trainings(MONO, lines)[0].shape.width;
     assert_eq!([width(1000), width(10_000), width(20_000_000)], [64, 128, 1024]);
 }
+
+#[test]
+fn text_prepared_ahead_serves_any_recipe_time_and_seed() {
+    let submission = submission(&format!("{MONO}{PARALLEL}"));
+    for top in ["", "time = '1m'\nseed = 5\n", "recipe = 'xlm'\nsteps = 9\n"] {
+        let stages = play(&format!("{top}{MONO}{PARALLEL}"), 3_000_000, 1.0);
+        for (at, name) in preparation_outline(&submission.job).into_iter().enumerate() {
+            let stage = next_preparation_stage(&submission, &stages[..at]).unwrap().unwrap();
+            assert_eq!((name, &stage.key, stage.mode), (&*stage.name, &stages[at].stage.key, stages[at].stage.mode));
+        }
+        assert_eq!(next_preparation_stage(&submission, &stages[..3]).unwrap(), None);
+    }
+}

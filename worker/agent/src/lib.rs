@@ -11,6 +11,6 @@ mod slot;
 mod worker;
 
 pub use devices::Devices;
-pub use local::{Update, train};
+pub use local::{Update, prepare, train};
 pub use patois_proto::{State, Status};
 pub use worker::{DEFAULT_ADVERTISE, Options, work};

@@ -1,14 +1,15 @@
-//! `patois train`: a coordinator and one node in this process, joined by channels, over an embedded store.
+//! `patois train` and `corpus prepare`: a coordinator and one node in this process, over an embedded store.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use patois_coordinator::core::JobRecord;
+use patois_coordinator::core::{JobRecord, Planner};
 use patois_coordinator::metrics::ClusterMetrics;
 use patois_coordinator::store::{Embedded, Store};
 use patois_coordinator::{Driver, Handle, Signals, Storage, job_id};
 use patois_job::Submission;
+use patois_proto::trainer::Device;
 use patois_proto::{State, Status};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -29,12 +30,7 @@ pub enum Update<'a> {
 
 /// Runs the job in `out`, or carries on from what is there, and returns its last status: done, failed (see its
 /// reason), or paused by Ctrl-C or SIGTERM, which this function handles.
-pub async fn train(
-    submission: Submission,
-    out: &Path,
-    devices: &Devices,
-    mut show: impl FnMut(Update),
-) -> Result<Status> {
+pub async fn train(submission: Submission, out: &Path, devices: &Devices, show: impl FnMut(Update)) -> Result<Status> {
     let workers = submission.job.workers.unwrap_or(1) as usize;
     let devices = devices.resolve(workers).await?;
     ensure!(
@@ -42,6 +38,21 @@ pub async fn train(
         "the job asks for {workers} workers, but has only {} of them here; lower --workers, or use --devices cpu:{workers}",
         devices.len()
     );
+    run(Planner::RECIPES, submission, out, &devices, show).await
+}
+
+/// As [`train`], but ends once the text is encoded. One trainer has all the cores.
+pub async fn prepare(submission: Submission, out: &Path, show: impl FnMut(Update)) -> Result<Status> {
+    run(Planner::PREPARATION, submission, out, &Devices::Cpu(1).resolve(1).await?, show).await
+}
+
+async fn run(
+    planner: Planner,
+    submission: Submission,
+    out: &Path,
+    devices: &[Device],
+    mut show: impl FnMut(Update),
+) -> Result<Status> {
     let mut store = Embedded::open(&out.join(STORE))?;
     let storage = Storage::single_run(out)?;
     let id = job_id(&submission)?;
@@ -50,9 +61,9 @@ pub async fn train(
         store.delete(&key).await?;
     }
     let mut log = storage.log_length(&id);
-    let (driver, handle) = Driver::open(store, storage, ClusterMetrics::new()?).await?;
+    let (driver, handle) = Driver::open(planner, store, storage, ClusterMetrics::new()?).await?;
     let mut signals = Signals::new()?;
-    let mut node = Node::start(&devices, DEFAULT_ADVERTISE, false)?;
+    let mut node = Node::start(devices, DEFAULT_ADVERTISE, false)?;
 
     let run = async {
         let (reports, incoming) = mpsc::unbounded_channel();

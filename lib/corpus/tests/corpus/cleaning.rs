@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
-use anyhow::Result;
 use patois_corpus::{Cleaned, Rules, Tokenizer, clean, encode_shard, sample, text_shard};
 use tempfile::tempdir;
 use unicode_normalization::UnicodeNormalization;
@@ -12,7 +12,8 @@ use crate::{assert_refused, file, sentences};
 const RULES: Rules = Rules { max_words: 12, shard_lines: 100 };
 
 fn rows(out: &Path, cleaned: &Cleaned) -> Vec<Vec<String>> {
-    (0..cleaned.shards).flat_map(|shard| text_shard(out, shard).unwrap()).collect::<Result<_>>().unwrap()
+    let blocks = (0..cleaned.shards).flat_map(|shard| text_shard(out, shard).unwrap()).map(Result::unwrap);
+    blocks.flat_map(|rows| Vec::from_iter(rows.iter().map(|row| row.map(String::from).collect()))).collect()
 }
 
 fn counts(pairs: &[(&str, u64)]) -> BTreeMap<String, u64> {
@@ -56,6 +57,31 @@ fn first_occurrences_are_kept_in_order_by_two_runs_at_once() {
     assert_eq!(rows(&out, &cleaned).concat(), expected);
     assert_eq!(cleaned.dropped, counts(&[("duplicate", 3000 - cleaned.kept)]));
     assert_eq!(fs::read_dir(&out).unwrap().count(), cleaned.shards as usize + 1);
+}
+
+#[test]
+fn pairs_stay_together_across_blocks_files_and_shards() {
+    let folder = tempdir().unwrap();
+    let (distinct, out) = (sentences(9000), folder.path().join("out"));
+    let pair = |index: usize| match (&distinct[index * 7 % 9000], index) {
+        // More blank lines than a block holds.
+        (_, 12_000..13_000) => [" ".repeat(400), String::new()],
+        (line, _) => [line.clone(), line.to_uppercase().replace(' ', "- ")],
+    };
+    let side = |side: usize, rows: Range<usize>| {
+        let text: String = rows.clone().map(|index| format!("{}\r\n", pair(index)[side])).collect();
+        file(&folder, &format!("{side}-{rows:?}"), text)
+    };
+    let sides = [vec![side(0, 0..5000), side(0, 5000..30_000)], vec![side(1, 0..30_000)]];
+    let cleaned = clean(&sides, &Rules { shard_lines: 2500, ..RULES }, &out).unwrap();
+
+    let mut seen = HashSet::new();
+    let expected: Vec<_> = (0..9000).map(pair).filter(|pair| seen.insert(pair.clone())).collect();
+    assert!(rows(&out, &cleaned) == expected);
+    let words = [0, 1].map(|side| expected.iter().map(|pair| pair[side].split(' ').count() as u64).sum()).into();
+    let kept = expected.len() as u64;
+    let dropped = counts(&[("blank", 1000), ("duplicate", 29_000 - kept)]);
+    assert_eq!(cleaned, Cleaned { kept, dropped, words, shards: 4 });
 }
 
 #[test]

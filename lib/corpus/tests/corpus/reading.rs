@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use patois_corpus::{MAX_LINE_BYTES, check_aligned, inspect, read_lines, write_atomically};
+use patois_corpus::{MAX_LINE_BYTES, check_aligned, inspect, inspect_once, read_lines, write_atomically};
 use tempfile::tempdir;
 
 use crate::{assert_refused, file, sentences};
@@ -73,6 +73,48 @@ fn facts_depend_on_the_text_alone() {
     assert_eq!(plain, facts(&archives("\u{feff}e\u{301}\r\n \r\nb\r\n\r\n")[0]));
     assert_ne!(plain.digest, facts("\né\nb".as_bytes()).digest);
     assert_ne!(plain.digest, facts("é\n\nc".as_bytes()).digest);
+}
+
+#[test]
+fn a_long_file_is_read_in_order_and_its_first_fault_is_named() {
+    let folder = tempdir().unwrap();
+    let mut expected = sentences(20_000);
+    expected[7000] = "ł".repeat(400_000);
+    let text = expected.join("\r\n");
+    let (plain, packed) =
+        (file(&folder, "a", &text), file(&folder, "b", zstd::encode_all(text.as_bytes(), 1).unwrap()));
+    assert!(lines(&plain) == expected && lines(&packed) == expected);
+    assert_eq!(inspect(&plain).unwrap(), inspect(&packed).unwrap());
+
+    let damaged = file(&folder, "c", [text.as_bytes(), b"\n\xff\n"].concat().repeat(2));
+    assert_refused(inspect(&damaged), &["line 20001:"]);
+    assert_eq!(read_lines(&damaged).unwrap().count(), 20_001);
+}
+
+#[test]
+fn a_large_file_is_read_again_only_if_it_may_have_changed() {
+    let folder = tempdir().unwrap();
+    let (text, cache) = ("one line\n".repeat(150_000), folder.path().join("cache"));
+    let path = file(&folder, "a", &text);
+    let lines = || inspect_once(&path, &cache).unwrap().lines;
+    assert_eq!(lines(), 150_000);
+    let record = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
+    let edit = |from, to| fs::write(&record, fs::read_to_string(&record).unwrap().replace(from, to)).unwrap();
+    edit(r#""lines":150000"#, r#""lines":7"#);
+    assert_eq!(lines(), 7, "the record was not used");
+
+    // The same inode, size and time of modification.
+    let modified = fs::metadata(&path).unwrap().modified().unwrap();
+    fs::write(&path, text.replacen(' ', "\n", 1)).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+    assert_eq!(lines(), 150_001);
+
+    for (from, to) in [(r#""version":1"#, r#""version":9"#), ("}}", "")] {
+        edit(r#""lines":150001"#, r#""lines":7"#);
+        edit(from, to);
+        assert_eq!(lines(), 150_001);
+    }
+    assert_eq!(inspect_once(&path, &path.join("no folder")).unwrap(), inspect(&path).unwrap());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use std::fs;
 
-use patois_corpus::{Encoded, Shards, Tokenizer, encode_shard, write_shard};
+use patois_corpus::{Encoded, Rows, Shards, Tokenizer, encode_shard, write_shard};
 use tempfile::tempdir;
 
 use crate::{assert_refused, file, sentences};
@@ -27,7 +27,7 @@ fn a_row_is_dropped_whole_when_a_side_has_too_many_tokens() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("shard");
     let tokenizer = Tokenizer::train(&sentences(200), 500).unwrap();
-    let rows = [["ka", "ka ka ka ka"], ["ka ka ka", "ka"]].map(|row| Ok(row.map(String::from).to_vec()));
+    let rows = [Ok(Rows::new([["ka", "ka ka ka ka"], ["ka ka ka", "ka"]]))];
     let encoded = encode_shard(rows.into_iter(), &tokenizer, 3, &path).unwrap();
     assert_eq!(encoded, Encoded { sentences: 1, tokens: vec![3, 1], too_many_tokens: 1, longest: 3 });
     assert_eq!(tokenizer.decode(Shards::open(&[path]).unwrap().sentence(0, 0)).unwrap(), "ka ka ka");

@@ -1,7 +1,7 @@
 use std::fs;
 
-use patois_corpus::{EOS, FIRST_WORD, MASK, PAD, Tokenizer};
-use rand::seq::IndexedRandom;
+use patois_corpus::{EOS, FIRST_WORD, MASK, PAD, Rows, Shards, Tokenizer, encode_shard};
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::tempdir;
@@ -60,6 +60,35 @@ fn any_text_survives_and_the_saved_file_means_the_same_to_other_readers() {
             assert_eq!(&tokenizer.decode(&ids).unwrap(), line);
             assert_eq!(other.encode(line.as_str(), false).unwrap().get_ids(), ids, "{line:?}");
             assert_eq!(&other.decode(&ids, false).unwrap(), line);
+        }
+    }
+}
+
+#[test]
+fn shards_hold_the_ids_of_the_saved_file_whatever_words_came_before() {
+    let folder = tempdir().unwrap();
+    let (json, shard) = (folder.path().join("tokenizer.json"), folder.path().join("shard"));
+    // Enough distinct words that many fall in the same slot of the cache.
+    let numbers = (0..2000).map(|line| Vec::from_iter((0..10).map(|at| (line * 10 + at).to_string())).join(" "));
+    // Words on both sides of every limit of length, in which a pair repeats and overlaps.
+    let repeats =
+        (1..=50).flat_map(|count| ["a", "ka", "ł", "😀"].map(|part| [part.repeat(count), "ka".into()].join(" ")));
+    let mut lines =
+        [awkward_lines(), sentences(1000), numbers.chain(repeats).collect(), vec![String::new(); 4]].concat();
+    let mut random = ChaCha8Rng::seed_from_u64(4);
+    for (sample, vocabulary) in [(lines.clone(), 2000), (sentences(300), 400)] {
+        let tokenizer = Tokenizer::train(&sample, vocabulary).unwrap();
+        tokenizer.save(&json).unwrap();
+        let other = tokenizers_training::Tokenizer::from_file(&json).unwrap();
+        for _ in 0..2 {
+            lines.shuffle(&mut random);
+            let blocks = lines.chunks(600).map(|lines| Ok(Rows::new(lines.chunks(2).map(|row| [&row[0], &row[1]]))));
+            encode_shard(blocks, &tokenizer, usize::MAX, &shard).unwrap();
+            let shards = Shards::open(std::slice::from_ref(&shard)).unwrap();
+            for (at, line) in lines.iter().enumerate() {
+                let expected = other.encode(line.as_str(), false).unwrap();
+                assert_eq!(shards.sentence(at as u64 / 2, at % 2), expected.get_ids(), "{line:?}");
+            }
         }
     }
 }

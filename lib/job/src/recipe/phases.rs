@@ -1,6 +1,7 @@
 //! The training stages of each recipe: their objectives, weights and learning rates.
 
-use super::prepare::{Corpora, Corpus};
+use super::encode::Corpus;
+use super::prepare::Corpora;
 use super::sizes;
 use crate::Objective::*;
 use crate::{Decay, Job, Objective, Recipe, Schedule, Side, Stream};

@@ -1,27 +1,25 @@
 //! Every size that a job leaves open, from its data and its time. docs/recipes.md has them as a table.
 
-use super::prepare::Corpus;
+use super::encode::Corpus;
 use crate::{Job, POSITIONS, Shape};
 
 /// (width, layers, heads), rising.
 const LADDER: [(usize, usize, usize); 7] =
     [(64, 2, 2), (128, 2, 4), (128, 4, 4), (256, 3, 4), (384, 4, 6), (512, 6, 8), (1024, 6, 8)];
+/// Not by the time allowed, so that text prepared ahead serves a job of any length.
+pub const TOKENIZER_LINES: usize = 1_000_000;
 /// Lexicons at least this close are between dialects or near relatives.
 pub const CLOSE: f64 = 0.5;
 /// A job whose time allows fewer passes over its text is only slowed by dropout.
 pub const PASSES_TO_OVERFIT: f64 = 9.0;
 
-/// Preparation grows with the time allowed, so that it leaves most of it to training.
+/// The lexicon start grows with the time allowed, so that it leaves most of it to training.
 fn lines_in_time(job: &Job, each_second: f64, least: usize, most: usize) -> usize {
     job.time.map_or(most, |time| ((time.as_secs_f64() * each_second) as usize).clamp(least, most))
 }
 
 pub fn lexicon_lines(job: &Job, pairs: usize) -> usize {
     lines_in_time(job, 100.0 / pairs as f64, 5_000, 500_000)
-}
-
-pub fn tokenizer_lines(job: &Job) -> usize {
-    lines_in_time(job, 300.0, 20_000, 1_000_000)
 }
 
 pub fn glossed_lines(job: &Job) -> usize {

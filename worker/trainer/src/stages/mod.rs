@@ -64,6 +64,9 @@ impl Context<'_> {
 
 pub fn run(context: &Context) -> Result<Outcome> {
     let Assignment { stage, role, .. } = context.assignment;
+    if !matches!(stage.work, Work::Encode { .. }) {
+        drop(text::take_tokenizer());
+    }
     match (&stage.work, role) {
         (Work::Clean { corpora, max_words, shard_lines }, &Role::Task { index }) => {
             let rules = patois_corpus::Rules { max_words: *max_words, shard_lines: *shard_lines };

@@ -1,12 +1,13 @@
 //! The tasks that prepare text.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result};
-use patois_corpus::{Cleaned, Encoded, Rules, Tokenizer, encode_shard, text_shard, write_atomically};
+use patois_corpus::{Cleaned, Encoded, Rows, Rules, Tokenizer, characters, encode_shard, text_shard, write_atomically};
 use patois_job::*;
 use patois_lexicon::{Direction, Lexicon};
+use rayon::prelude::*;
 
 use super::Context;
 use crate::serve::log;
@@ -14,8 +15,25 @@ use crate::serve::log;
 /// Even distant languages are closer than this, through names and loans.
 const UNRELATED: f64 = 0.08;
 
-fn read(context: &Context, sample: &Sample) -> Result<Vec<String>> {
-    patois_corpus::sample(&context.root().join(&sample.cleaned), sample.side, sample.lines)
+/// Kept from one task of encoding to the next, with the words that it has met. A stage's output never changes.
+static TOKENIZER: Mutex<Option<(PathBuf, Arc<Tokenizer>)>> = Mutex::new(None);
+
+fn load_tokenizer(path: PathBuf) -> Result<Arc<Tokenizer>> {
+    let tokenizer = match take_tokenizer().filter(|(loaded, _)| *loaded == path) {
+        Some((_, tokenizer)) => tokenizer,
+        None => Arc::new(Tokenizer::load(&path)?),
+    };
+    *TOKENIZER.lock().expect("no holder panics") = Some((path, tokenizer.clone()));
+    Ok(tokenizer)
+}
+
+pub fn take_tokenizer() -> Option<(PathBuf, Arc<Tokenizer>)> {
+    TOKENIZER.lock().expect("no holder panics").take()
+}
+
+fn read(root: &Path, samples: &[Sample]) -> Result<Vec<Vec<String>>> {
+    let read = |sample: &Sample| patois_corpus::sample(&root.join(&sample.cleaned), sample.side, sample.lines);
+    samples.par_iter().map(read).collect()
 }
 
 pub fn clean(context: &Context, corpus: &RawCorpus, rules: &Rules) -> Result<CleanReport> {
@@ -27,8 +45,9 @@ pub fn clean(context: &Context, corpus: &RawCorpus, rules: &Rules) -> Result<Cle
     Ok(CleanReport { kept, dropped, words, shards })
 }
 
-pub fn induce_lexicon(context: &Context, (name, [a, b]): &(String, [Sample; 2]), seed: u64) -> Result<LexiconReport> {
-    let lexicon = Lexicon::induce(&read(context, a)?, &read(context, b)?, seed)?;
+pub fn induce_lexicon(context: &Context, (name, pair): &(String, [Sample; 2]), seed: u64) -> Result<LexiconReport> {
+    let texts = read(context.root(), pair)?;
+    let lexicon = Lexicon::induce(&texts[0], &texts[1], seed)?;
     write_atomically(&context.folder().join(name), |to| lexicon.write(to))?;
     let closeness = lexicon.closeness();
     log(format!("{name}: induced a lexicon; the languages' closeness is {closeness:.2}"));
@@ -41,30 +60,45 @@ pub fn induce_lexicon(context: &Context, (name, [a, b]): &(String, [Sample; 2]),
 }
 
 pub fn train_tokenizer(context: &Context, samples: &[Sample], vocabulary: usize) -> Result<TokenizerReport> {
-    let lines = samples.iter().map(|sample| read(context, sample)).collect::<Result<Vec<_>>>()?.concat();
-    let tokenizer = Tokenizer::train(&lines, vocabulary)?;
+    let lines = Vec::from_iter(read(context.root(), samples)?.into_iter().flatten());
+    let (tokenizer, alphabet) = rayon::join(|| Tokenizer::train(&lines, vocabulary), || characters(&lines));
+    let tokenizer = tokenizer?;
     tokenizer.save(&context.folder().join(TOKENIZER_FILE))?;
     log(format!("learned {} subwords from {} lines", tokenizer.size(), lines.len()));
-    let mut alphabet = BTreeSet::new();
-    alphabet.extend(lines.iter().flat_map(|line| line.chars()));
-    Ok(TokenizerReport { vocabulary: tokenizer.size(), alphabet: alphabet.into_iter().collect() })
+    Ok(TokenizerReport { vocabulary: tokenizer.size(), alphabet })
 }
 
 pub fn encode(context: &Context, tokenizer: &Path, parts: &[Part], task: u32) -> Result<EncodeReport> {
-    let mut tasks = parts.iter().flat_map(|part| (0..part.shards).map(move |shard| (part, shard)));
-    let (part, shard) = tasks.nth(task as usize).context("the stage has no such task")?;
-    let tokenizer = Tokenizer::load(&context.root().join(tokenizer))?;
-    let mut rows: Box<dyn Iterator<Item = _>> = Box::new(text_shard(&context.root().join(&part.cleaned), shard)?);
-    if let Some(Gloss { lexicon, side, forward }) = &part.gloss {
-        let sentences = rows.map(|row| Ok(row?.swap_remove(*side))).collect::<Result<Vec<_>>>()?;
-        let direction = if *forward { Direction::Forward } else { Direction::Backward };
-        let glosses = Lexicon::load(&context.root().join(lexicon))?.translate(direction, &sentences);
-        rows = Box::new(glosses.into_iter().zip(sentences).map(|(gloss, sentence)| Ok(vec![gloss, sentence])));
+    let mut tasks = parts.iter().flat_map(|part| part.tasks().map(move |shards| (part, shards)));
+    let (part, shards) = tasks.nth(task as usize).context("the stage has no such task")?;
+    let (root, folder, most) = (context.root(), context.folder().join(&part.name), POSITIONS - 1);
+    let tokenizer = load_tokenizer(root.join(tokenizer))?;
+    let encode = |shard| {
+        let (rows, out) = (text_shard(&root.join(&part.cleaned), shard)?, shard_file(&folder, shard));
+        match &part.gloss {
+            None => encode_shard(rows, &tokenizer, most, &out),
+            Some(gloss) => encode_shard([glossed(root, gloss, rows)].into_iter(), &tokenizer, most, &out),
+        }
+    };
+    let mut all = Encoded::default();
+    let each: Vec<_> = shards.clone().into_par_iter().with_max_len(1).map(encode).collect::<Result<_>>()?;
+    for (shard, encoded) in shards.zip(each) {
+        if let dropped @ 1.. = encoded.too_many_tokens {
+            log(format!("{}, shard {shard}: dropped {dropped} too_many_tokens (over {most} subwords)", part.name));
+        }
+        all.add(&encoded);
     }
-    let (most, out) = (POSITIONS - 1, shard_file(&context.folder().join(&part.name), shard));
-    let Encoded { sentences, tokens, too_many_tokens, longest } = encode_shard(rows, &tokenizer, most, &out)?;
-    if too_many_tokens > 0 {
-        log(format!("{}, shard {shard}: dropped {too_many_tokens} too_many_tokens (over {most} subwords)", part.name));
-    }
+    let Encoded { sentences, tokens, too_many_tokens, longest } = all;
     Ok(EncodeReport { sentences, tokens, too_many_tokens, longest })
+}
+
+/// The sentences of one side, each after its word-by-word translation.
+fn glossed(root: &Path, gloss: &Gloss, shard: impl Iterator<Item = Result<Rows>>) -> Result<Rows> {
+    let mut sentences = Vec::new();
+    for rows in shard {
+        sentences.extend(rows?.iter().filter_map(|mut row| row.nth(gloss.side)).map(String::from));
+    }
+    let direction = if gloss.forward { Direction::Forward } else { Direction::Backward };
+    let glosses = Lexicon::load(&root.join(&gloss.lexicon))?.translate(direction, &sentences);
+    Ok(Rows::new(glosses.into_iter().zip(sentences).map(<[String; 2]>::from)))
 }

@@ -1,0 +1,45 @@
+//! `patois corpus prepare`: the first stages of `patois train`, in a folder where it will find them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use patois_coordinator::Storage;
+use patois_job::{Job, Prepared, PreparedCorpus, prepared};
+
+use crate::progress::{Display, ensure_done};
+use crate::run_folder::RunFolder;
+use crate::{block_on, check, output};
+
+pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
+    let submission = check::submission(job)?;
+    let folder = RunFolder::claim(out, &submission)?;
+    // The job that a run was trained with stays beside its model.
+    if !folder.has_job() {
+        folder.record(&submission.job)?;
+    }
+    let mut display = Display::new();
+    let status = block_on(patois_agent::prepare(submission.clone(), &folder.path, |update| display.update(update)));
+    drop(display);
+    ensure_done(&status?)?;
+
+    let mut report = prepared(&submission, &Storage::single_run(&folder.path)?.preparation(&submission)?)?;
+    let folders = report.corpora.iter_mut().flat_map(|corpus| [&mut corpus.text, &mut corpus.shards]);
+    folders.chain([&mut report.tokenizer]).for_each(|path| *path = folder.path.join(&path));
+    let printed = output::result(json, &report, &describe(&report));
+    output::note(&if submission.job.languages().len() > 1 {
+        format!("Done. `patois train` on the same text with --out {} starts from here.\n", output::quoted(out))
+    } else {
+        "Done. To prepare text for training, name both languages at once: they share their subwords.\n".into()
+    });
+    printed
+}
+
+fn describe(Prepared { corpora, vocabulary, tokenizer }: &Prepared) -> String {
+    let header = ["corpus", "read", "kept", "tokens", "dropped"].map(String::from);
+    let rows = corpora.iter().map(|PreparedCorpus { name, read, kept, tokens, dropped, .. }| {
+        let reasons = Vec::from_iter(dropped.iter().map(|(reason, lines)| format!("{lines} {reason}")));
+        let reasons = if reasons.is_empty() { "none".into() } else { reasons.join(", ") };
+        [name.clone(), read.to_string(), kept.to_string(), tokens.to_string(), reasons]
+    });
+    format!("{}\n{vocabulary} subwords: {}\n", output::table([header].into_iter().chain(rows)), tokenizer.display())
+}
