@@ -83,6 +83,16 @@ def output_of(*command: object, text: str = "") -> str:
     return done.stdout
 
 
+def lines_of(*command: object) -> Iterator[str]:
+    """Its output, as it comes."""
+    with tempfile.TemporaryFile("w+") as errors:
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, text=True) as process:
+            yield from process.stdout or []
+        if process.returncode != 0:
+            errors.seek(0)
+            raise failure(command, errors.read())
+
+
 @dataclass
 class Server:
     """A process that answers lines with lines, and so stays loaded and warm between turns."""

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import real_rows
 import translate_rows
-from harness import CORES, HERE, Failed, NotRun, Row, Settings, TestSet, output_of
+from harness import CORES, HERE, Failed, NotRun, Row, Settings, TestSet, lines_of
 from training_rows import compare, untuned
 
 Rows = Callable[[Settings], Iterator[Row]]
@@ -31,12 +31,12 @@ def training(device: str, task: str, shape: str, reach: str) -> tuple[str, Rows]
     return device, lambda settings: compare(settings, device, task, shape, reach)
 
 
-def corpus(only: str) -> tuple[str, Rows]:
+def corpus(*flags: str) -> tuple[str, Rows]:
     def rows(settings: Settings) -> Iterator[Row]:
-        command = [sys.executable, HERE / "corpus_rows.py", "--patois", settings.patois, "--only", only]
+        command = [sys.executable, HERE / "corpus_rows.py", "--patois", settings.patois, *flags]
         command += ["--work", settings.work / "corpus", "--lines", settings.lines, "--repeats", settings.repeats]
         known = {field.name for field in dataclasses.fields(Row)}
-        for row in map(json.loads, output_of(*command).splitlines()):
+        for row in map(json.loads, lines_of(*command)):
             yield Row(**{key: row[key] for key in known & row.keys()} | {"details": row})
 
     return "cpu", rows
@@ -56,10 +56,10 @@ ROWS: dict[str, tuple[str, Rows]] = {
     "workers": ("cpu", real_rows.workers),
     "real": ("any", real_rows.real),
     "checkpoint": ("any", real_rows.checkpoint),
-    "prepare": corpus("prepare"),
-    "scaling": corpus("scaling"),
-    "start": corpus("start"),
+    "corpus": corpus(),
 }
+# These run only when named, since together they share their work.
+PARTS = {part: corpus("--only", part) for part in ("prepare", "scaling", "start")}
 
 
 def positive(text: str) -> int:
@@ -73,7 +73,7 @@ def arguments() -> argparse.Namespace:
     add, target = parser.add_argument, HERE.parent / "target"
     add("--patois", type=Path, default=target / "release" / "patois")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda leaves out the CPU's rows unless they are named")
-    add("--only", type=lambda text: text.split(","), metavar="ROWS", help=f"some of {','.join(ROWS)}")
+    add("--only", type=lambda text: text.split(","), metavar="ROWS", help=f"some of {','.join(ROWS | PARTS)}")
     add("--repeats", type=positive, default=3)
     add("--updates", type=positive, help="in each timed run of training [default: by row and device]")
     add("--no-compile", action="store_true", help="leave out the yardstick's --compile, which takes minutes to start")
@@ -96,8 +96,8 @@ def arguments() -> argparse.Namespace:
     if any(given) and not all(given):
         parser.error("--model, --from, --to, --source and --reference go together")
     args.test_set = TestSet(*given) if all(given) else None
-    if unknown := set(args.only or []) - ROWS.keys():
-        parser.error(f"there is no row {', '.join(sorted(unknown))}; the rows are {', '.join(ROWS)}")
+    if unknown := set(args.only or []) - (ROWS | PARTS).keys():
+        parser.error(f"there is no row {', '.join(sorted(unknown))}; the rows are {', '.join(ROWS | PARTS)}")
     for path in filter(None, (args.patois, args.model, args.source, args.reference)):
         if not path.exists():
             parser.error(f"{path} does not exist")
@@ -156,7 +156,7 @@ def main() -> int:
         given = vars(args) | own
         settings = Settings(**{field.name: given[field.name] for field in dataclasses.fields(Settings)})
         for name in names:
-            (device, measure), started = ROWS[name], time.monotonic()
+            (device, measure), started = (ROWS | PARTS)[name], time.monotonic()
             try:
                 if (args.device if device == "any" else device) == "cuda" and not (gpu and args.device == "cuda"):
                     raise NotRun("it needs --device cuda" if gpu else "it needs a GPU")

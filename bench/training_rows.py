@@ -57,7 +57,9 @@ def compare(
     sides: dict[str, Callable[[], dict[str, Any]]] = {"ours": partial(bench, settings, *work)}
     if task == "unmt" and not sizes:
         sides["unpooled"] = partial(bench, settings, *work, "--pool", 1)
-    yardsticks = {"yardstick": []} | ({"yardstick --compile": ["--compile"]} if settings.compile and not sizes else {})
+    yardsticks: dict[str, list[str]] = {"yardstick": []}
+    if settings.compile and not sizes:
+        yardsticks["yardstick --compile"] = ["--compile"]
     note = ""
     with ExitStack() as stack:
         for name, flags in yardsticks.items():
