@@ -66,6 +66,10 @@ class Row:
         return above / below if below > 0 else None
 
 
+def cpu_flags() -> set[str]:
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
 def in_turn(repeats: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
     """Alternating spreads a change in the machine's pace over all of them."""
     rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(repeats)]

@@ -37,7 +37,7 @@ class Size:
 
 SIZES = {
     "cpu": Size("small", "model.width=256 model.layers=3 model.heads=4 train.tokens=2000", 8_000, 16, 12, 5),
-    "cuda": Size("base", "model.width=512 model.layers=6 model.heads=8 train.tokens=4000", 32_000, 24, 400, 600),
+    "cuda": Size("base", "model.width=512 model.layers=6 model.heads=8 train.tokens=4000", 32_000, 24, 400, 1500),
 }
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import real_rows
 import translate_rows
-from harness import CORES, HERE, Failed, NotRun, Row, Settings, TestSet, lines_of
+from harness import CORES, HERE, Failed, NotRun, Row, Settings, TestSet, cpu_flags, lines_of
 from training_rows import compare, untuned
 
 Rows = Callable[[Settings], Iterator[Row]]
@@ -112,9 +112,8 @@ def gpu_name() -> str | None:
 
 
 def hardware(isa: str, gpu: str | None) -> str:
-    cpu = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", cpu)
-    flags = [flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in cpu.split()]
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    flags = [flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in cpu_flags()]
     cap = "" if isa == "native" else f", capped at {isa}"
     return (
         f"{len(CORES)} cores of {name[1] if name else platform.machine()} ({' '.join(flags)}{cap}), {gpu or 'no GPU'}"

@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Protocol
 
-from harness import CORES, HERE, Server, Settings, TestSet, serving
+from harness import CORES, HERE, Server, Settings, TestSet, cpu_flags, serving
 
 # What CTranslate2 reads from the environment. Packed weights exist only with MKL.
 BACK_ENDS = {
@@ -99,20 +100,18 @@ class CTranslate2:
     inter: int = 1
     intra: int = 1
     batch: int = 1
+    avx512: bool = False
 
     def __str__(self) -> str:
         batches = f", batches of {self.batch}" if self.batch > 1 else ""
-        return f"{self.arithmetic}, {self.inter} × {self.intra} threads{batches}"
+        return f"{self.arithmetic}, {self.inter} × {self.intra} threads{batches}{', AVX-512' * self.avx512}"
 
     @property
     def arithmetic(self) -> str:
         return f"{self.compute} by {self.back_end}"
 
     def server(self) -> Server:
-        environment = BACK_ENDS.get(self.back_end, {})
-        # Its own kernels use AVX-512 only when told to.
-        if "CT2_FORCE_CPU_ISA" not in os.environ and "avx512bw" in Path("/proc/cpuinfo").read_text():
-            environment = environment | {"CT2_FORCE_CPU_ISA": "AVX512"}
+        environment = BACK_ENDS.get(self.back_end, {}) | ({"CT2_FORCE_CPU_ISA": "AVX512"} if self.avx512 else {})
         return self.servers.get(sys.executable, HERE / "ct2_peer.py", self.model, self.device, environment=environment)
 
     def translate(self, lines: list[str], mode: Mode) -> Timed:
@@ -123,11 +122,15 @@ class CTranslate2:
     def variants(self, mode: Mode) -> Iterator[Translator]:
         cores = len(CORES)
         counts = sorted({cores, *(2**power for power in range(cores.bit_length()))})
-        if not mode.batched:
-            return (replace(self, intra=intra) for intra in (counts if self.device == "cpu" else []))
-        splits = [(cores // intra, intra) for intra in counts] if self.device == "cpu" else [(1, 1), (2, 1), (4, 1)]
-        batches = BATCHES[self.device]
-        return (replace(self, inter=inter, intra=intra, batch=batch) for inter, intra in splits for batch in batches)
+        if self.device == "cpu":
+            splits = [(cores // intra if mode.batched else 1, intra) for intra in counts]
+        else:
+            splits = [(1, 1), (2, 1), (4, 1)] if mode.batched else []
+        # Its own kernels may use AVX-512 only when told to.
+        capped = "CT2_FORCE_CPU_ISA" in os.environ or self.device != "cpu"
+        forcing = [False] if capped or "avx512bw" not in cpu_flags() else [False, True]
+        for (inter, intra), batch, avx512 in product(splits, BATCHES[self.device] if mode.batched else [1], forcing):
+            yield replace(self, inter=inter, intra=intra, batch=batch, avx512=avx512)
 
 
 def ours(servers: Servers, settings: Settings, test: TestSet) -> list[Translator]:
@@ -135,7 +138,7 @@ def ours(servers: Servers, settings: Settings, test: TestSet) -> list[Translator
     direction = ("--from", test.source_language, "--to", test.target_language)
     command = (settings.patois, "translate", test.model, *direction, "--device", settings.device)
     precisions = ["f32", "integer"] if settings.device == "cpu" else ["f32", "bf16"]
-    if settings.device == "cpu" and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+    if settings.device == "cpu" and "avx512_bf16" in cpu_flags():
         precisions += ["bf16", "auto"]
     return [Patois(servers, command, precision) for precision in precisions]
 
