@@ -94,19 +94,19 @@ class Process(subprocess.Popen[bytes]):
         self.out, self.log = tempfile.TemporaryFile(), tempfile.TemporaryFile()
         super().__init__(command, stdin=subprocess.DEVNULL, stdout=self.out, stderr=self.log)
 
-    def errors(self) -> str:
+    def logged(self) -> str:
         return os.pread(self.log.fileno(), 1 << 20, 0).decode()
 
     def output(self) -> str:
         if self.wait() != 0:
-            sys.exit(f"{self.args!r} failed:\n{self.errors()}")
+            sys.exit(f"{self.args!r} failed:\n{self.logged()}")
         return os.pread(self.out.fileno(), 1 << 20, 0).decode()
 
     def run_until(self, happened: Callable[[], object]) -> None:
         deadline = time.monotonic() + 300
         while not happened():
             if self.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"{self.args!r} ended early or hangs:\n{self.errors()}")
+                sys.exit(f"{self.args!r} ended early or hangs:\n{self.logged()}")
             time.sleep(0.02)
 
 
@@ -242,7 +242,7 @@ def after_submit(patois: Path, root: Path, job: list[str]) -> float:
         stack.enter_context(running(os.environ.get("PATOIS_ETCD", "etcd"), "--data-dir", data, *etcd.split()))
         stack.enter_context(running(patois, "coordinator", "--etcd", url, "--listen", listen, "--root", root))
         worker = stack.enter_context(running(patois, "worker", "--devices", "cpu:1", cluster))
-        worker.run_until(lambda: "joined" in worker.errors())
+        worker.run_until(lambda: "joined" in worker.logged())
         started = time.time()
         name = Process(patois, "submit", *job, cluster).output().strip()
         seconds = first_step(worker, root / "runs" / name / "metrics.jsonl", started)
