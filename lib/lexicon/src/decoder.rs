@@ -52,7 +52,8 @@ struct Hypothesis<'a> {
 impl Decoder {
     pub fn decode<'a>(&self, model: &LanguageModel, slots: &[Slot<'a>]) -> Vec<Step<'a>> {
         let start = Hypothesis { score: 0.0, state: State::START, open: 0, done: 0, parent: 0, steps: [None; 2] };
-        let (mut history, mut alive, mut beam) = (vec![start], 0, Vec::new());
+        let (mut history, mut alive, mut beam) = (Vec::with_capacity(1 + BEAM * slots.len()), 0, Vec::new());
+        history.push(start);
         for _ in slots {
             for (parent, from) in history.iter().enumerate().skip(alive) {
                 self.extend(model, slots, Hypothesis { parent, ..*from }, &mut beam);

@@ -99,7 +99,8 @@ impl Round<'_> {
             (share.max(UNLINKED) * target.vocabulary.occurrences(id as u32) / target.vocabulary.total).ln()
         };
         let insertions = (0..FUNCTION_WORDS).map(insertion).collect();
-        Translator { table, rules, decoder: Decoder { reorders: self.reorders, trust: 1.0, insertions } }
+        let decoder = Decoder { reorders: self.reorders, trust: 1.0, insertions };
+        Translator { table, rules, decoder, unlisted: Default::default() }
     }
 
     fn links_of(&self, side: usize, id: usize) -> Vec<(u32, f32)> {

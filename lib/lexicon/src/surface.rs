@@ -3,7 +3,15 @@
 use crate::decoder::Step;
 use crate::words::{APOSTROPHES, Token, Vocabulary, is_word};
 
-pub fn render(line: &str, tokens: &[Token], steps: &[Step], source: &Vocabulary, target: &Vocabulary) -> String {
+/// `ids` are the tokens' in the source's vocabulary.
+pub fn render(
+    line: &str,
+    tokens: &[Token],
+    ids: &[u32],
+    steps: &[Step],
+    source: &Vocabulary,
+    target: &Vocabulary,
+) -> String {
     let mut text = String::with_capacity(line.len() + 16);
     // Words move only between copied tokens, so the first word written after one takes the place of the first read.
     let mut opening = tokens.first();
@@ -17,7 +25,10 @@ pub fn render(line: &str, tokens: &[Token], steps: &[Step], source: &Vocabulary,
             Step::Translate(_, candidate) if candidate.is_drop() => continue,
             Step::Translate(at, candidate) => {
                 let token = &tokens[at];
-                (Some(token), recase(token, candidate.text(target), target.form(candidate.word.id), source))
+                (
+                    Some(token),
+                    recase(token, candidate.text(target), target.form(candidate.word.id), source.form(ids[at])),
+                )
             }
             Step::Insert(id) => (None, target.form(id).unwrap_or(&target.words[id as usize]).to_owned()),
         };
@@ -34,8 +45,7 @@ pub fn render(line: &str, tokens: &[Token], steps: &[Step], source: &Vocabulary,
 }
 
 /// A word cased as usual becomes one cased as usual, as German nouns need. Any other casing is carried over.
-fn recase(token: &Token, word: &str, usual: Option<&str>, source: &Vocabulary) -> String {
-    let source_form = source.form(source.id(&token.key));
+fn recase(token: &Token, word: &str, usual: Option<&str>, source_form: Option<&str>) -> String {
     let mixed = token.text.chars().skip(1).any(char::is_uppercase);
     match usual {
         Some(usual) if source_form == Some(token.text) && word != token.key => usual.into(),

@@ -137,10 +137,10 @@ fn train_tokenizer(planner: &mut Planner, cleaned: &[Cleaned]) -> Planned<(PathB
     let sides: Vec<_> =
         cleaned.iter().flat_map(|corpus| (0..corpus.languages.len()).map(move |at| (corpus, at))).collect();
     let shares = sizes::language_shares(job, sides.iter().map(|(corpus, _)| corpus.report.kept));
-    let lines = sizes::TOKENIZER_LINES as f64;
+    let words = cleaned.iter().flat_map(|corpus| &corpus.report.words).sum();
+    let lines = sizes::tokenizer_lines(sides.iter().map(|(corpus, _)| corpus.report.kept).sum(), words);
     let samples =
         sides.iter().zip(shares).map(|((corpus, side), share)| corpus.sample(*side, (lines * share).ceil() as usize));
-    let words = cleaned.iter().flat_map(|corpus| &corpus.report.words).sum();
     let vocabulary = job.tokenizer.vocabulary.unwrap_or_else(|| sizes::vocabulary(words));
     let work = Work::Tokenizer { samples: samples.collect(), vocabulary };
     let (folder, report) = planner.run_one("tokenizer", Mode::Map { tasks: 1 }, work)?;

@@ -6,8 +6,6 @@ use crate::{Job, POSITIONS, Shape};
 /// (width, layers, heads), rising.
 const LADDER: [(usize, usize, usize); 7] =
     [(64, 2, 2), (128, 2, 4), (128, 4, 4), (256, 3, 4), (384, 4, 6), (512, 6, 8), (1024, 6, 8)];
-/// Not by the time allowed, so that text prepared ahead serves a job of any length.
-pub const TOKENIZER_LINES: usize = 1_000_000;
 /// Lexicons at least this close are between dialects or near relatives.
 pub const CLOSE: f64 = 0.5;
 /// A job whose time allows fewer passes over its text is only slowed by dropout.
@@ -24,6 +22,12 @@ pub fn lexicon_lines(job: &Job, pairs: usize) -> usize {
 
 pub fn glossed_lines(job: &Job) -> usize {
     lines_in_time(job, 200.0, 1, 2_000_000)
+}
+
+/// Not by the time allowed, so that text prepared ahead serves a job of any length. Long lines count for more, which
+/// bounds memory.
+pub fn tokenizer_lines(sentences: u64, words: u64) -> f64 {
+    (20e6 * sentences as f64 / words as f64).min(1e6)
 }
 
 pub fn vocabulary(words: u64) -> usize {

@@ -65,7 +65,7 @@ impl Context<'_> {
 pub fn run(context: &Context) -> Result<Outcome> {
     let Assignment { stage, role, .. } = context.assignment;
     if !matches!(stage.work, Work::Encode { .. }) {
-        drop(text::take_tokenizer());
+        text::end_encoding();
     }
     match (&stage.work, role) {
         (Work::Clean { corpora, max_words, shard_lines }, &Role::Task { index }) => {

@@ -15,20 +15,30 @@ use crate::serve::log;
 /// Even distant languages are closer than this, through names and loans.
 const UNRELATED: f64 = 0.08;
 
-/// Kept from one task of encoding to the next, with the words that it has met. A stage's output never changes.
-static TOKENIZER: Mutex<Option<(PathBuf, Arc<Tokenizer>)>> = Mutex::new(None);
+/// What was last loaded. A stage's output never changes, so its path names it.
+struct Kept<T>(Mutex<Option<(PathBuf, Arc<T>)>>);
 
-fn load_tokenizer(path: PathBuf) -> Result<Arc<Tokenizer>> {
-    let tokenizer = match take_tokenizer().filter(|(loaded, _)| *loaded == path) {
-        Some((_, tokenizer)) => tokenizer,
-        None => Arc::new(Tokenizer::load(&path)?),
-    };
-    *TOKENIZER.lock().expect("no holder panics") = Some((path, tokenizer.clone()));
-    Ok(tokenizer)
+impl<T> Kept<T> {
+    fn take(&self) -> Option<(PathBuf, Arc<T>)> {
+        self.0.lock().expect("no holder panics").take()
+    }
+
+    fn load(&self, path: PathBuf, load: fn(&Path) -> Result<T>) -> Result<Arc<T>> {
+        let value = match self.take().filter(|(loaded, _)| *loaded == path) {
+            Some((_, value)) => value,
+            None => Arc::new(load(&path)?),
+        };
+        *self.0.lock().expect("no holder panics") = Some((path, value.clone()));
+        Ok(value)
+    }
 }
 
-pub fn take_tokenizer() -> Option<(PathBuf, Arc<Tokenizer>)> {
-    TOKENIZER.lock().expect("no holder panics").take()
+// These last from one task of encoding to the next, with the words that they have met.
+static TOKENIZER: Kept<Tokenizer> = Kept(Mutex::new(None));
+static LEXICON: Kept<Lexicon> = Kept(Mutex::new(None));
+
+pub fn end_encoding() {
+    drop((TOKENIZER.take(), LEXICON.take()));
 }
 
 fn read(root: &Path, samples: &[Sample]) -> Result<Vec<Vec<String>>> {
@@ -72,7 +82,7 @@ pub fn encode(context: &Context, tokenizer: &Path, parts: &[Part], task: u32) ->
     let mut tasks = parts.iter().flat_map(|part| part.tasks().map(move |shards| (part, shards)));
     let (part, shards) = tasks.nth(task as usize).context("the stage has no such task")?;
     let (root, folder, most) = (context.root(), context.folder().join(&part.name), POSITIONS - 1);
-    let tokenizer = load_tokenizer(root.join(tokenizer))?;
+    let tokenizer = TOKENIZER.load(root.join(tokenizer), Tokenizer::load)?;
     let encode = |shard| {
         let (rows, out) = (text_shard(&root.join(&part.cleaned), shard)?, shard_file(&folder, shard));
         match &part.gloss {
@@ -99,6 +109,6 @@ fn glossed(root: &Path, gloss: &Gloss, shard: impl Iterator<Item = Result<Rows>>
         sentences.extend(rows?.iter().filter_map(|mut row| row.nth(gloss.side)).map(String::from));
     }
     let direction = if gloss.forward { Direction::Forward } else { Direction::Backward };
-    let glosses = Lexicon::load(&root.join(&gloss.lexicon))?.translate(direction, &sentences);
+    let glosses = LEXICON.load(root.join(&gloss.lexicon), Lexicon::load)?.translate(direction, &sentences);
     Ok(Rows::new(glosses.into_iter().zip(sentences).map(<[String; 2]>::from)))
 }
