@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::iter::repeat;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -62,34 +63,37 @@ pub(crate) fn learn(lines: &[String], vocabulary: usize) -> Result<Value> {
 #[derive(Default)]
 struct Tally<'a> {
     counts: FxHashMap<u64, u64>,
-    words: Vec<&'a str>,
+    words: Vec<(&'a str, u64)>,
 }
 
 impl<'a> Tally<'a> {
-    fn add(&mut self, word: &'a str, times: u64) {
-        let count = self.counts.entry(xxh3_64(word.as_bytes())).or_default();
-        if *count == 0 {
-            self.words.push(word);
+    /// Some at a time, with nothing between their visits to the table, so that the waits for memory overlap.
+    fn add(mut self, mut words: impl Iterator<Item = (&'a str, u64)>) -> Self {
+        let mut batch = Vec::new();
+        loop {
+            batch.extend(words.by_ref().take(1024).map(|(word, times)| (word, times, xxh3_64(word.as_bytes()))));
+            if batch.is_empty() {
+                return self;
+            }
+            for (word, times, hash) in batch.drain(..) {
+                let count = self.counts.entry(hash).or_default();
+                if *count == 0 {
+                    self.words.push((word, hash));
+                }
+                *count += times;
+            }
         }
-        *count += times;
     }
 
     fn counted(self) -> impl Iterator<Item = (&'a str, u64)> {
-        self.words.into_iter().map(move |word| (word, self.counts[&xxh3_64(word.as_bytes())]))
+        self.words.into_iter().map(move |(word, hash)| (word, self.counts[&hash]))
     }
 }
 
 fn count_words<'a>(lines: &'a [Cow<str>]) -> Vec<(&'a str, u64)> {
     let share = lines.len().div_ceil(rayon::current_num_threads().min(MOST_THREADS)).max(1);
-    let parts = lines.par_chunks(share).map(|lines| {
-        let mut tally = Tally::default();
-        lines.iter().flat_map(|line| words(line)).for_each(|word| tally.add(word, 1));
-        tally
-    });
-    let sum = parts.reduce_with(|mut tally, more| {
-        more.counted().for_each(|(word, count)| tally.add(word, count));
-        tally
-    });
+    let tally = |lines: &'a [Cow<str>]| Tally::default().add(lines.iter().flat_map(|line| words(line)).zip(repeat(1)));
+    let sum = lines.par_chunks(share).map(tally).reduce_with(|tally, more| tally.add(more.counted()));
     sum.unwrap_or_default().counted().collect()
 }
 
