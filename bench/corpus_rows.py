@@ -1,7 +1,6 @@
 """Times `patois corpus prepare` and the way to a job's first step, each beside its peer. Prints a JSON line a row.
 
-prepare   the whole command on one file, beside sentencepiece's encoding alone; and the peak memory
-scaling   the same file beside its first tenth, in time and memory
+prepare   the whole command on one file, beside sentencepiece's encoding alone, and beside the file's first tenth
 start     the first step after `submit` and after a resume, with --lines a language prepared, beside 50,000
 """
 
@@ -190,28 +189,24 @@ def encode_with_peer(text: Path, model: Path) -> Cost:
     return Cost(sum(share.seconds for share in shares) / CORES, sum(share.mebibytes for share in shares))
 
 
-def prepare_rows(patois: Path, text: Path, scratch: Path, repeats: int, rows: list[str]) -> None:
+def prepare_rows(patois: Path, text: Path, scratch: Path, repeats: int) -> None:
     ours, peer, tenths = [], [], []
     model, tenth = scratch / "peer.model", scratch / "tenth.txt"
     for _ in range(repeats):
         cost, lines, vocabulary = prepare(patois, text, scratch)
         ours.append(cost)
-        if "prepare" in rows:
-            if not model.exists():
-                with ProcessPoolExecutor(1) as pool:
-                    pool.submit(train_peer, text, lines, vocabulary, model).result()
-            peer.append(encode_with_peer(text, model))
-        if "scaling" in rows:
-            tenths.append(prepare(patois, head(text, max(1, lines // 10), tenth), scratch)[0])
+        if not model.exists():
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(train_peer, text, lines, vocabulary, model).result()
+        peer.append(encode_with_peer(text, model))
+        tenths.append(prepare(patois, head(text, max(1, lines // 10), tenth), scratch)[0])
     name, seconds, memory = f"corpus prepare, {lines:,} lines", [c.seconds for c in ours], [c.mebibytes for c in ours]
-    if peer:
-        peer_name = "sentencepiece's encoding alone"
-        report(name, "s", seconds, [cost.seconds for cost in peer], peer_name, "3×")
-        report(f"{name}: peak memory", "MiB", memory, [cost.mebibytes for cost in peer], peer_name, "under 2 GiB")
-    if tenths:
-        tenfold, less = [10 * cost.seconds for cost in tenths], [cost.mebibytes for cost in tenths]
-        report(f"{name}: growth of time", "s", seconds, tenfold, "ten times its first tenth", "no more")
-        report(f"{name}: growth of memory", "MiB", memory, less, "its first tenth", "no more")
+    peer_name = "sentencepiece's encoding alone"
+    report(name, "s", seconds, [cost.seconds for cost in peer], peer_name, "3×")
+    report(f"{name}: peak memory", "MiB", memory, [cost.mebibytes for cost in peer], peer_name, "under 2 GiB")
+    tenfold, less = [10 * cost.seconds for cost in tenths], [cost.mebibytes for cost in tenths]
+    report(f"{name}: growth of time", "s", seconds, tenfold, "ten times its first tenth", "no more")
+    report(f"{name}: growth of memory", "MiB", memory, less, "its first tenth", "no more")
 
 
 def free_addresses(count: int) -> list[str]:
@@ -285,12 +280,12 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="keeps the generated text; needs 700 bytes a line")
     parser.add_argument("--lines", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=["prepare", "scaling", "start"])
-    parser.add_argument("--text", type=Path, help="an uncompressed file for prepare and scaling, used whole")
+    parser.add_argument("--only", choices=["prepare", "start"])
+    parser.add_argument("--text", type=Path, help="an uncompressed file for prepare, used whole")
     arguments = parser.parse_args()
     if min(arguments.lines, arguments.repeats) < 1:
         parser.error("--lines and --repeats must be at least 1")
-    rows = [arguments.only] if arguments.only else ["prepare", "scaling", "start"]
+    rows = [arguments.only] if arguments.only else ["prepare", "start"]
     patois, work = arguments.patois.absolute(), arguments.work.absolute()
     work.mkdir(parents=True, exist_ok=True)
     texts = (
@@ -299,8 +294,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=work) as folder:
         scratch = Path(folder)
         os.environ["XDG_CACHE_HOME"] = str(scratch / "cache")
-        if rows != ["start"]:
-            prepare_rows(patois, arguments.text or texts[0], scratch, arguments.repeats, rows)
+        if "prepare" in rows:
+            prepare_rows(patois, arguments.text or texts[0], scratch, arguments.repeats)
         if "start" in rows:
             start_rows(patois, texts, arguments.lines, scratch, arguments.repeats)
 

@@ -59,7 +59,7 @@ ROWS: dict[str, tuple[str, Rows]] = {
     "corpus": corpus(),
 }
 # These run only when named, since together they share their work.
-PARTS = {part: corpus("--only", part) for part in ("prepare", "scaling", "start")}
+PARTS = {part: corpus("--only", part) for part in ("prepare", "start")}
 
 
 def positive(text: str) -> int:
