@@ -1,4 +1,4 @@
-"""The comparisons of gpu-check.sh. Each prints one line, and exits with 1 where it fails."""
+"""The comparisons of gpu-check.sh. Each exits with 1 where it fails."""
 
 import argparse
 import json
@@ -35,23 +35,23 @@ def ranks(one_rank: Path, two_ranks: Path) -> None:
     print(f"1 and 2 ranks: the same sentences in {len(alone)} steps, and losses within {worst:.3%}")
 
 
-def speed(patois: Path, *yardsticks: Path) -> None:
-    """Patois beside the fastest yardstick that finished."""
-    ours, theirs = rows(patois), [row for path in yardsticks for row in rows(path)]
-    if not ours or not theirs:
-        sys.exit("no speeds to compare: a benchmark did not finish")
-    fastest = max(theirs, key=lambda row: row["tokens_per_second"])
-    name = "compiled PyTorch" if fastest["compile"] else "PyTorch"
-    rate, yardstick = ours[0]["tokens_per_second"], fastest["tokens_per_second"]
-    print(f"tokens/s: Patois {rate:,.0f}, {name} {yardstick:,.0f}, ratio {rate / yardstick:.2f}")
+def switches(*reports: Path) -> None:
+    """Each file is named `ROW.SETTING.txt`, and holds what `patois bench` printed."""
+    found: dict[str, list[str]] = {}
+    for path in reports:
+        row, setting = path.stem.split(".")
+        rate = "".join(f"{report['tokens_per_second']:,}" for report in rows(path))
+        found.setdefault(row, []).append(f"{setting} {rate or 'did not finish'}")
+    for row, rates in found.items():
+        print(f"{row}, tokens/s: {'; '.join(rates)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("comparison", choices=["ranks", "speed"])
-    parser.add_argument("files", nargs="+", type=Path, help="ranks: two metrics.jsonl; speed: ours, then yardsticks")
+    parser.add_argument("comparison", choices=["ranks", "switches"])
+    parser.add_argument("files", nargs="+", type=Path, help="ranks: two metrics.jsonl; switches: ROW.SETTING.txt")
     args = parser.parse_args()
-    (ranks if args.comparison == "ranks" else speed)(*args.files)
+    (ranks if args.comparison == "ranks" else switches)(*args.files)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
-# Usage: scripts/gpu-check.sh [--device cuda|cpu] [--binaries FOLDER]
-# Tries the whole GPU path in under 8 minutes, with no network: it needs `make gpu-bundle`'s binaries, and a python3
-# that has torch. `--device cpu` runs the same parts at small shapes. Results go to $OUT.
+# Usage: scripts/gpu-check.sh [--device cuda|cpu] [--binaries FOLDER] [--only checks,switches,rows,translate,compiled]
+# Tries the whole GPU path in under 10 minutes, with no network: it needs `make gpu-bundle`'s binaries, and a python3
+# that has torch. `--device cpu` runs the same parts at small shapes. Results go to $OUT. docs/gpu.md has the parts.
 set -uo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 device=cuda binaries=$root/bundle
+all=checks,switches,rows,translate,compiled
+only=$all
 out=${OUT:-$root/target/gpu-check}
-# With the grace that a part gets after its limit, this stays under 8 minutes.
-budget=465
+# With the grace that a part gets after its limit, this stays under 10 minutes.
+budget=570
 
 usage() {
     echo "error: $1" >&2
@@ -21,9 +23,13 @@ while (($#)); do
     case $1 in
     --device) device=$2 ;;
     --binaries) binaries=$2 ;;
+    --only) only=$2 ;;
     *) usage "unknown flag $1" ;;
     esac
     shift 2
+done
+for group in ${only//,/ }; do
+    [[ ,$all, == *,$group,* ]] || usage "there is no group $group"
 done
 patois=$binaries/patois
 [[ -x $patois ]] || usage "$patois is missing: run \`make gpu-bundle\`, and copy bundle/ here"
@@ -33,12 +39,12 @@ cuda)
     gpus=$(timeout 30 python3 -c 'import torch; print(torch.cuda.device_count())')
     ((${gpus:-0} > 0)) || usage "python3 has no torch that sees a GPU: --device cpu runs without one"
     one=0 two=0,$((gpus > 1)) steps=30
-    bench=(unmt --device cuda --shape base --precision bf16 --updates 200)
+    rows=unmt-base,unmt-xlm,mlm-xlm,denoise-xlm switched=$rows updates=96 sentences=4000
     export NCCL_DEBUG=${NCCL_DEBUG:-WARN} NCCL_DEBUG_FILE=${NCCL_DEBUG_FILE:-/dev/stderr}
     ;;
 cpu)
     one=cpu:1 two=cpu:2 steps=4
-    bench=(unmt --device cpu --shape small --precision f32 --updates 8)
+    rows=denoise switched=denoise-small updates=2 sentences=32
     export CUDA_VISIBLE_DEVICES=
     ;;
 *) usage "unknown device $device" ;;
@@ -48,7 +54,8 @@ mkdir -p "$out" && work=$(mktemp -d) || exit 1
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 export PYTHONUNBUFFERED=1
-log=$out/log.txt summary=$out/summary.txt status=0
+log=$out/log.txt summary=$out/summary.txt figures=$out/bench.jsonl status=0
+: >"$figures"
 : >"$log"
 : >"$summary"
 
@@ -68,7 +75,7 @@ part() {
     124) verdict="out of time" ;;
     *) verdict="failed ($code)" ;;
     esac
-    printf '%-20s %-14s %3d s\n' "$name" "$verdict" $((SECONDS - started)) >>"$summary"
+    printf '%-22s %-14s %3d s\n' "$name" "$verdict" $((SECONDS - started)) >>"$summary"
     return "$code"
 }
 
@@ -80,27 +87,69 @@ train() {
     [[ ! -f $run/metrics.jsonl ]] || cp "$run/metrics.jsonl" "$out/metrics-$1.jsonl"
 }
 
-yardstick=(python3 "$root/bench/tuned_pytorch.py" "${bench[@]}")
 compare=(python3 "$root/scripts/compare.py")
+declare -A settings=(
+    [eager]="PATOIS_CUDA_GRAPHS=0 PATOIS_CUDA_KERNELS=0"
+    [graphs]="PATOIS_CUDA_GRAPHS=1 PATOIS_CUDA_KERNELS=0"
+    [kernels]="PATOIS_CUDA_GRAPHS=1 PATOIS_CUDA_KERNELS=1"
+)
 
-part doctor 25 "$patois" doctor || status=1
-part gradients 40 "$patois" doctor --gradients || status=1
-part demo 95 "$root/scripts/demo.sh" "$patois" "$work/demo" --time 45s --devices "$one" || status=1
-train 1 "$one"
-train 2 "$two"
-part ranks-agree 10 "${compare[@]}" ranks "$work"/ranks-{1,2}/metrics.jsonl || status=1
-part bench 60 "$patois" bench "${bench[@]}" || status=1
-part yardstick 90 "${yardstick[@]}" || status=1
-# Compiling takes minutes, so it gets the time that is left, and may run out of it.
-[[ $device == cpu ]] || part yardstick-compiled 200 "${yardstick[@]}" --compile
+# beside_peers NAME SECONDS SWITCHES FLAG...: rows of bench/run.py, whose table goes into the summary.
+beside_peers() {
+    local name=$1 limit=$2 switches=$3 code
+    shift 3
+    part "$name" "$limit" env $switches python3 "$root/bench/run.py" --patois "$patois" --device "$device" --repeats 1 \
+        --updates "$updates" --sentences "$sentences" --work "$work" --json "$work/$name.json" "$@"
+    code=$?
+    [[ ! -f $work/$name.json ]] || python3 -m json.tool --compact "$work/$name.json" >>"$figures"
+    { echo "$name:" && cat "$work/$name.txt"; } >>"$work/results"
+    return "$code"
+}
 
-cat "$work"/{bench,yardstick*}.txt >"$out/bench.jsonl"
+checks() {
+    part doctor 25 "$patois" doctor || status=1
+    part gradients 60 "$patois" doctor --gradients || status=1
+    part demo 95 "$root/scripts/demo.sh" "$patois" "$work/demo" --time 45s --devices "$one" || status=1
+    train 1 "$one"
+    train 2 "$two"
+    part ranks-agree 10 "${compare[@]}" ranks "$work"/ranks-{1,2}/metrics.jsonl || status=1
+    { grep -s ^FAILED "$work/gradients.txt"; tail -n 4 "$work/demo.txt"; cat "$work/ranks-agree.txt"; } >>"$work/results"
+}
+
+switches() {
+    local row setting
+    for row in ${switched//,/ }; do
+        for setting in eager graphs kernels; do
+            part "$row.$setting" 30 env ${settings[$setting]} \
+                "$patois" bench "${row%-*}" --shape "${row#*-}" --device "$device" --updates "$updates" || status=1
+        done
+    done
+    "${compare[@]}" switches "$work"/*.{eager,graphs,kernels}.txt >>"$work/results" 2>&1
+}
+
+rows() {
+    beside_peers rows 300 "" --only "$rows" --no-compile || status=1
+}
+
+# From here on, running out of time is no failure: these get what is left.
+translate() {
+    local setting
+    for setting in graphs kernels eager; do
+        beside_peers "translate-$setting" 180 "${settings[$setting]}" --only translate || (($? == 124)) || status=1
+    done
+}
+
+compiled() {
+    [[ $device == cpu ]] || beside_peers compiled "$budget" "" --only "$rows" || (($? == 124)) || status=1
+}
+
+: >"$work/results"
+for group in ${only//,/ }; do
+    "$group"
+done
 {
     echo
-    tail -n 4 "$work/demo.txt"
-    echo
-    cat "$work/ranks-agree.txt"
-    "${compare[@]}" speed "$work"/{bench,yardstick*}.txt 2>&1 || status=1
+    cat "$work/results"
     echo "$device: $( ((status == 0)) && echo passed || echo FAILED) in $SECONDS s; the log is $log"
 } >>"$summary"
 echo

@@ -22,6 +22,7 @@ struct AdamW {
 struct Varlen {
   const Tensor* query_offsets;
   const Tensor* key_offsets;
+  const Tensor* key_lengths;
   int64_t longest_query, longest_key;
   bool causal;
 };
@@ -50,6 +51,30 @@ Failure patois_cuda_stream(int index, void** stream) {
   return guarded([&] { *stream = current_stream(gpu(index)).native_handle(); });
 }
 
+Failure patois_stream_new(int index, bool urgent, c10::Stream** stream) {
+  return guarded([&] {
+    *stream = new c10::Stream(c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(gpu(index), urgent));
+  });
+}
+
+// Exchanges it with this thread's current stream.
+Failure patois_stream_swap(c10::Stream* stream) {
+  return guarded([&] { *stream = c10::impl::VirtualGuardImpl(c10::kCUDA).exchangeStream(*stream); });
+}
+
+// What is queued on the current stream from now on comes after what `other` holds now. The host does not wait.
+Failure patois_stream_follow(const c10::Stream* other) {
+  return guarded([&] {
+    c10::Event reached(c10::kCUDA);
+    reached.record(*other);
+    reached.block(current_stream(other->device()));
+  });
+}
+
+void patois_stream_free(c10::Stream* stream) {
+  delete stream;
+}
+
 Failure patois_fused_adamw(const Tensor* weights, const Tensor* gradients, const Tensor* first, const Tensor* second,
                            const AdamW* settings, const Tensor* rate, const Tensor* step, const Tensor* grad_scale,
                            const Tensor* skip) {
@@ -74,9 +99,11 @@ Failure patois_layer_norm_backward(const Tensor* grad, const Tensor* input, cons
 Failure patois_flash_forward(const Tensor* q, const Tensor* k, const Tensor* v, const Varlen* layout,
                              Tensor** results) {
   return guarded([&] {
+    auto key_lengths = layout->key_lengths ? std::make_optional(*layout->key_lengths) : std::nullopt;
     auto [out, log_sum_exp, random_state, unused, debug_mask] = at::_flash_attention_forward(
         *q, *k, *v, *layout->query_offsets, *layout->key_offsets, layout->longest_query, layout->longest_key,
-        /*dropout_p=*/0.0, layout->causal, /*return_debug_mask=*/false);
+        /*dropout_p=*/0.0, layout->causal, /*return_debug_mask=*/false, /*scale=*/std::nullopt,
+        /*window_size_left=*/std::nullopt, /*window_size_right=*/std::nullopt, key_lengths);
     for (const Tensor& result : {out, log_sum_exp, random_state, unused}) *results++ = new Tensor(result);
   });
 }

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 use std::{fs, thread};
 
-use patois_kernels::collective::{Group, Rendezvous};
+use patois_kernels::collective::{Buckets, Group, Rendezvous};
 use tch::{Device, Kind, Tensor};
 
 const HOST: &str = "127.0.0.1";
@@ -108,5 +108,40 @@ fn a_group_listens_on_its_host_alone() {
         looked.wait();
         assert!(listeners.len() >= 3, "the store and both ranks listen: {listeners:?}");
         assert!(listeners.iter().all(|address| address.starts_with("0100007F:")), "{listeners:?}");
+    });
+}
+
+#[test]
+fn buckets_are_summed_in_bf16_and_their_tail_exactly_whenever_each_member_sends_them() {
+    in_group(3, |group| {
+        let flat = Tensor::zeros([41], (Kind::Float, Device::Cpu));
+        let part = |start, length| flat.narrow(0, start, length);
+        let parts = vec![vec![part(30, 10), part(5, 2)], vec![part(7, 23)], vec![part(0, 5)]];
+        let mut buckets = Buckets::new(parts, part(40, 1)).unwrap();
+        for step in [1, 2] {
+            let mut values: Vec<_> = (0..40).map(|at| (step * at) as f32 * 1.0001).collect();
+            values.push(100_001.0);
+            part(0, 41).copy_(&Tensor::from_slice(&values));
+            for &filled in [&[][..], &[1, 1, 2], &[3]][group.rank() as usize] {
+                buckets.send(&group, filled);
+            }
+            buckets.finish(&group).unwrap();
+            let sums: Vec<_> = (0..40).map(|at| (3 * step * at) as f32).chain([300_003.0]).collect();
+            assert_eq!(Vec::<f32>::try_from(&flat).unwrap(), sums);
+        }
+    });
+}
+
+#[test]
+fn a_bucket_that_fails_is_an_error_at_the_end() {
+    let joined = Barrier::new(2);
+    in_group(2, |group| {
+        joined.wait();
+        if group.rank() == 1 {
+            let ones = || Tensor::from_slice(&[1.0_f32; 64]);
+            let mut buckets = Buckets::new(vec![vec![ones()], vec![ones()]], ones()).unwrap();
+            buckets.send(&group, 1);
+            assert!(buckets.finish(&group).is_err());
+        }
     });
 }

@@ -54,8 +54,14 @@ fn adamw_refuses_buffers_of_different_lengths() {
 #[test]
 fn an_exception_becomes_an_error() {
     let (rows, offsets) = (Tensor::ones([2, 1, 8], (Kind::BFloat16, Device::Cpu)), Tensor::from_slice(&[0, 2]));
-    let layout =
-        Varlen { query_offsets: &offsets, key_offsets: &offsets, longest_query: 2, longest_key: 2, causal: false };
+    let layout = Varlen {
+        query_offsets: &offsets,
+        key_offsets: &offsets,
+        key_lengths: None,
+        longest_query: 2,
+        longest_key: 2,
+        causal: false,
+    };
     let error = shim::flash_attention(&rows, &rows, &rows, &layout).err().expect("there is no CPU kernel");
     assert!(error.to_string().contains("_flash_attention_forward"), "{error}");
 }

@@ -2,11 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::rc::Rc;
 
 use patois_corpus::{EOS, PAD};
+use patois_kernels::ops::{NO_LABEL, Spans};
 use tch::Tensor;
 
 use crate::pass::Pass;
+use crate::size::{Part, Size};
 
 /// Tokens that attend to each other: a sentence, or several.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,11 +40,6 @@ impl Sequence {
         shifted.ids.rotate_right(1);
         shifted
     }
-
-    /// Rounds `tokens` up to a multiple. No loss reads it.
-    pub(crate) fn filler(tokens: usize, multiple: usize) -> Option<Self> {
-        (multiple > 1).then(|| Self::sentence(&vec![PAD; multiple - 1 - tokens % multiple], 0))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +65,21 @@ impl Example {
             Self::Masked { answers, .. } => answers.len(),
         }
     }
+
+    /// The pairs' sources, their targets, and the masked texts.
+    pub(crate) fn by_part(examples: &[Self]) -> [Vec<&Sequence>; 3] {
+        let [mut sources, mut targets, mut texts] = <[Vec<_>; 3]>::default();
+        for example in examples {
+            match example {
+                Self::Pair { source, target } => {
+                    sources.push(source);
+                    targets.push(target);
+                }
+                Self::Masked { text, .. } => texts.push(text),
+            }
+        }
+        [sources, targets, texts]
+    }
 }
 
 /// Shares of nearly equal cost: the dearest item left goes to the lightest share.
@@ -80,75 +94,135 @@ pub fn deal<T>(mut items: Vec<T>, shares: usize, cost: impl Fn(&T) -> usize) -> 
     dealt
 }
 
-/// Sequences end to end, on the device. Each tensor is `[tokens]`.
-pub(crate) struct Packed {
-    pub ids: Tensor,
-    pub positions: Tensor,
-    pub languages: Tensor,
-    pub offsets: Vec<usize>,
+/// Sequences end to end, on the host.
+struct Text {
+    /// Ids, positions and languages.
+    columns: [Vec<i64>; 3],
+    offsets: Vec<i64>,
 }
 
-impl Packed {
-    pub fn new(pass: &Pass, sequences: &[&Sequence]) -> Self {
-        let mut offsets = vec![0];
-        let [mut ids, mut positions, mut languages] = <[Vec<i64>; 3]>::default();
+impl Text {
+    fn new() -> Self {
+        Self { columns: Default::default(), offsets: vec![0] }
+    }
+
+    /// Appends `sequences`, and fillers of even length up to the size of `part`.
+    fn push(&mut self, sequences: &[&Sequence], part: Part) {
+        let [ids, positions, languages] = &mut self.columns;
+        let end = ids.len() + part.rows;
         for sequence in sequences {
             ids.extend(sequence.ids.iter().map(|&id| i64::from(id)));
             positions.extend(sequence.positions.iter().map(|&position| i64::from(position)));
             languages.extend(sequence.languages.iter().map(|&language| i64::from(language)));
-            offsets.push(ids.len());
+            self.offsets.push(ids.len() as i64);
         }
-        let all = pass.upload(&[ids, positions, languages].concat()).view([3, -1]);
-        Self { ids: all.get(0), positions: all.get(1), languages: all.get(2), offsets }
+        for fillers in (1..=part.sentences - sequences.len()).rev() {
+            ids.resize(ids.len() + (end - ids.len()) / fillers, PAD.into());
+            self.offsets.push(ids.len() as i64);
+        }
+        assert_eq!(ids.len(), end);
+        positions.resize(end, 0);
+        languages.resize(end, 0);
     }
+}
+
+fn spans_on_host(offsets: &[i64]) -> Rc<Spans> {
+    Spans::new(&offsets.iter().map(|&offset| offset as usize).collect::<Vec<_>>())
+}
+
+/// Sequences end to end, on the device.
+pub(crate) struct Packed {
+    /// Ids, positions and languages, each `[tokens]`.
+    pub columns: [Tensor; 3],
+    pub spans: Rc<Spans>,
+}
+
+impl Packed {
+    pub fn new(pass: &Pass, sequences: &[&Sequence]) -> Self {
+        let mut text = Text::new();
+        text.push(sequences, Part::of(sequences.iter().copied()).rounded(pass.row_multiple()));
+        Self::view(&pass.upload(&text.columns.concat()), spans_on_host(&text.offsets))
+    }
+
+    fn view(columns: &Tensor, spans: Rc<Spans>) -> Self {
+        let columns = columns.view([3, -1]);
+        Self { columns: [0, 1, 2].map(|at| columns.get(at)), spans }
+    }
+}
+
+/// A batch as one list, for one copy to the device. Where each thing lies in it depends on `size` alone.
+pub(crate) fn pack(examples: &[Example], size: Size) -> Vec<i64> {
+    let [sources, targets, texts] = Example::by_part(examples);
+    let (mut encoded, mut decoded) = (Text::new(), Text::new());
+    encoded.push(&sources, size.sources);
+    encoded.push(&texts, size.texts);
+    let shifted: Vec<_> = targets.iter().map(|target| target.shifted()).collect();
+    decoded.push(&shifted.iter().collect::<Vec<_>>(), size.targets);
+
+    let mut labels: Vec<_> = targets.iter().flat_map(|target| &target.ids).map(|&id| i64::from(id)).collect();
+    let mut predicting: Vec<_> = (encoded.columns[0].len() as i64..).take(labels.len()).collect();
+    let answers = examples.iter().filter_map(|example| match example {
+        Example::Masked { answers, .. } => Some(answers),
+        Example::Pair { .. } => None,
+    });
+    for (start, answers) in encoded.offsets[size.sources.sentences..].iter().zip(answers) {
+        predicting.extend(answers.iter().map(|&(place, _)| start + place as i64));
+        labels.extend(answers.iter().map(|&(_, id)| i64::from(id)));
+    }
+    labels.resize(size.predictions, NO_LABEL);
+    predicting.resize(size.predictions, 0);
+    [encoded.columns.concat(), encoded.offsets, decoded.columns.concat(), decoded.offsets, labels, predicting].concat()
 }
 
 /// Examples of every objective, for one pass through each stack.
 pub(crate) struct Batch {
     /// The pairs' sources come first, in the order of their targets.
     pub source: Packed,
-    pub target: Option<Packed>,
+    pub target: Option<Target>,
     /// Rows of the encoder's output and then the decoder's that predict; `None` if they are just the decoder's.
     pub predicting: Option<Tensor>,
-    /// One for each predicting row, less the filler at their end.
+    /// One for each predicting row.
     pub labels: Tensor,
+}
+
+pub(crate) struct Target {
+    pub text: Packed,
+    /// The pairs' sources, which take the encoder's first `source_rows` rows.
+    pub sources: Rc<Spans>,
+    pub source_rows: i64,
 }
 
 impl Batch {
     pub fn new(pass: &Pass, examples: &[Example]) -> Self {
-        let (mut sources, mut targets, mut masked, mut labels) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for example in examples {
-            match example {
-                Example::Pair { source, target } => {
-                    sources.push(source);
-                    targets.push(target.shifted());
-                    labels.extend(target.ids.iter().map(|&id| i64::from(id)));
-                }
-                Example::Masked { text, answers } => masked.push((text, answers)),
-            }
-        }
-        let multiple = pass.row_multiple();
-        let texts = sources.iter().chain(masked.iter().map(|(text, _)| text));
-        let filler = Sequence::filler(texts.map(|text| text.ids.len()).sum(), multiple);
-        sources.extend(&filler);
-        if !targets.is_empty() {
-            targets.extend(Sequence::filler(labels.len(), multiple));
-        }
+        let size = Size::of(examples).rounded(pass.row_multiple());
+        let numbers = pack(examples, size);
+        Self::view(&pass.upload(&numbers), size, |range| spans_on_host(&numbers[range]))
+    }
 
-        let first_masked = sources.len();
-        sources.extend(masked.iter().map(|(text, _)| text));
-        let source = Packed::new(pass, &sources);
-        let predicting = (!masked.is_empty()).then(|| {
-            let encoded = source.offsets[sources.len()];
-            let mut rows: Vec<_> = (encoded..encoded + labels.len()).map(|row| row as i64).collect();
-            for (&start, (_, answers)) in source.offsets[first_masked..].iter().zip(&masked) {
-                rows.extend(answers.iter().map(|&(place, _)| (start + place) as i64));
-                labels.extend(answers.iter().map(|&(_, id)| i64::from(id)));
-            }
-            rows.resize(rows.len().next_multiple_of(multiple), 0);
-            pass.upload(&rows)
+    /// Over what [`pack`] gave, without the host knowing it.
+    pub fn on_device(numbers: &Tensor, size: Size) -> Self {
+        let spans = |range: Range<usize>| numbers.narrow(0, range.start as i64, range.len() as i64);
+        Self::view(numbers, size, |range| Spans::on_device(&spans(range), size.longest))
+    }
+
+    fn view(numbers: &Tensor, size: Size, spans: impl Fn(Range<usize>) -> Rc<Spans>) -> Self {
+        let Size { sources, targets, texts, predictions, .. } = size;
+        let (rows, sentences) = (sources.rows + texts.rows, sources.sentences + texts.sentences);
+        let mut end = 0;
+        let [encoded, encoded_offsets, decoded, decoded_offsets, labels, predicting] =
+            [3 * rows, sentences + 1, 3 * targets.rows, targets.sentences + 1, predictions, predictions].map(
+                |length| {
+                    end += length;
+                    end - length..end
+                },
+            );
+        let part = |range: Range<usize>| numbers.narrow(0, range.start as i64, range.len() as i64);
+        let target = (targets.rows > 0).then(|| Target {
+            text: Packed::view(&part(decoded), spans(decoded_offsets)),
+            sources: spans(encoded_offsets.start..encoded_offsets.start + sources.sentences + 1),
+            source_rows: sources.rows as i64,
         });
-        let target = (!targets.is_empty()).then(|| Packed::new(pass, &targets.iter().collect::<Vec<_>>()));
-        Self { source, target, predicting, labels: pass.upload(&labels) }
+        let source = Packed::view(&part(encoded), spans(encoded_offsets));
+        Self { source, target, predicting: (texts.rows > 0).then(|| part(predicting)), labels: part(labels) }
     }
 }

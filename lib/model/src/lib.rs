@@ -8,7 +8,9 @@ mod network;
 mod optimiser;
 mod parameters;
 mod pass;
+mod recorded;
 mod search;
+mod size;
 mod transformer;
 
 pub use batch::{Example, Sequence, deal};

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use tch::{Device, Kind, Tensor};
 
 use crate::pass::Pass;
+use crate::search::Workspace;
 use crate::transformer::{Architecture, Transformer};
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,10 @@ pub struct Hardware {
     pub ops: &'static dyn Ops,
     /// Whether generation multiplies 8-bit integers.
     pub quantises: bool,
+    /// Whether passes and decoding steps have fixed capacities and are replayed. Only tests want that on a CPU.
+    pub graphs: bool,
+    /// Whether a group sums its gradients in bf16, during the backward pass. That needs a single lane.
+    pub overlaps: bool,
 }
 
 impl Hardware {
@@ -38,7 +43,9 @@ impl Hardware {
         };
         let kind = if bf16 { Kind::BFloat16 } else { Kind::Float };
         let ops = if integer && !bf16 { ops::integer() } else { ops::tuned(device, kind) };
-        Self { device, kind, lanes, ops, quantises: integer }
+        // Unlike GPUs may choose unlike precisions, but a group must agree on its sums.
+        let overlaps = device.is_cuda() && precision != Precision::F32;
+        Self { device, kind, lanes, ops, quantises: integer, graphs: device.is_cuda(), overlaps }
     }
 
     /// Of training's products.
@@ -69,6 +76,8 @@ pub struct Network {
     pub(crate) lanes: Vec<Vec<Tensor>>,
     /// Made when generation first needs it, and dropped when the weights change.
     rounded: Cell<Option<Rounded>>,
+    /// Each lane's graphs for decoding, which read the working weights where they lie.
+    pub(crate) workspaces: Vec<Workspace>,
 }
 
 /// The weights for generation in integers.
@@ -95,7 +104,7 @@ impl Network {
     fn with(model: Transformer, hardware: Hardware, master: Tensor) -> Self {
         let working = master.to_kind(hardware.kind);
         let lanes = (0..hardware.lanes).map(|_| model.parameters.views(&working)).collect();
-        Self { model, hardware, master, working, lanes, rounded: Cell::default() }
+        Self { model, hardware, master, working, lanes, rounded: Cell::default(), workspaces: Vec::new() }
     }
 
     /// Takes every weight by name. Given an encoder alone, both stacks start from it and cross-attention stays fresh.

@@ -1,8 +1,7 @@
 //! Clipping and the update, over the flat buffers. Every decision is a scalar on the device, so a GPU never waits.
 
-use anyhow::Result;
 use patois_job::Optimiser;
-use patois_kernels::shim::{AdamW, fused_adamw};
+use patois_kernels::shim::AdamW;
 use tch::{Kind, Tensor};
 
 use crate::muon;
@@ -50,13 +49,7 @@ impl Moments {
     }
 
     /// Updates by the mean of `gradients` over `count` tokens, unless it is not finite; clears them; gives its norm.
-    pub(crate) fn update(
-        &mut self,
-        network: &Network,
-        gradients: &Tensor,
-        count: &Tensor,
-        rate: f64,
-    ) -> Result<Tensor> {
+    pub(crate) fn update(&mut self, network: &Network, gradients: &Tensor, count: &Tensor, rate: f64) -> Tensor {
         let lanes = network.hardware.lanes;
         let squares = across(slices(&[gradients], lanes), |part| part[0].dot(&part[0]));
         let norm = Tensor::stack(&squares, 0).sum(None).sqrt() / count;
@@ -66,27 +59,29 @@ impl Moments {
 
         let (master, matrices) = (&network.master, orthogonalised(network, self.optimiser));
         let scalars = || [&rate, &self.updates, &scale, &skip].map(Tensor::shallow_clone);
-        let by_adam =
-            [master, gradients, &self.first, &self.second].map(|flat| flat.narrow(0, 0, self.second.size()[0]));
+        let buffers = [master, gradients, &self.first, &self.second, &network.working];
+        let by_adam = buffers.map(|flat| flat.narrow(0, 0, self.second.size()[0]));
         let work = slices(&by_adam.each_ref(), lanes).into_iter().enumerate().map(|(lane, flat)| {
             let share = |group: &Matrices| {
-                [master, gradients, &self.first]
+                [master, gradients, &self.first, &network.working]
                     .map(|flat| group.view(flat).tensor_split(lanes as i64, 0).swap_remove(lane))
             };
             (flat, matrices.iter().map(share).collect::<Vec<_>>(), scalars())
         });
         let hardware = network.hardware;
-        let results = across(work.collect(), |(flat, matrices, [rate, updates, scale, skip])| {
-            matrices.into_iter().for_each(|blocks| muon::update(blocks, [&rate, &scale, &skip], hardware));
-            fused_adamw(&flat[0], &flat[1], &flat[2], &flat[3], &ADAM, &rate, &updates, &scale, &skip)
-        });
-        results.into_iter().collect::<Result<()>>()?;
-        across(slices(&[&network.working, master, gradients], lanes), |mut flat| {
-            let [working, master, gradients] = &mut flat[..] else { unreachable!("three buffers") };
-            working.copy_(master);
-            let _ = gradients.zero_();
+        across(work.collect(), |(flat, matrices, [rate, updates, scale, skip])| {
+            for [master, mut gradients, momenta, mut working] in matrices {
+                muon::update(
+                    [&master, &gradients, &momenta].map(Tensor::shallow_clone),
+                    [&rate, &scale, &skip],
+                    hardware,
+                );
+                working.copy_(&master);
+                let _ = gradients.zero_();
+            }
+            hardware.ops.adamw(std::array::from_fn(|at| &flat[at]), &ADAM, [&rate, &updates, &scale, &skip]);
         });
         network.weights_changed();
-        Ok(norm)
+        norm
     }
 }

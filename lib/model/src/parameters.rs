@@ -1,5 +1,7 @@
 //! Where each parameter lies in the flat buffers that hold weights, gradients and moments.
 
+use std::ops::Range;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tch::Tensor;
@@ -91,6 +93,14 @@ impl Parameters {
                     .push(Matrices { offset, shape: [(self.size - offset) / (rows * columns), rows, columns] });
             }
         }
+    }
+
+    /// Where the matrices whose names begin so lie, with neighbours joined.
+    pub fn matrices_of(&self, prefix: &str) -> Vec<Range<i64>> {
+        let chosen = self.entries.iter().filter(|entry| entry.block.is_some() && entry.name.starts_with(prefix));
+        let mut ranges: Vec<_> = chosen.map(|entry| entry.offset..entry.offset + entry.size()).collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.chunk_by(|a, b| a.end == b.start).map(|run| run[0].start..run[run.len() - 1].end).collect()
     }
 
     pub fn views(&self, flat: &Tensor) -> Vec<Tensor> {

@@ -1,7 +1,11 @@
 //! The two stacks, and the loss of a batch with its gradients.
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use patois_job::Shape;
-use patois_kernels::ops::Layout;
+use patois_kernels::ops::{Layout, Spans};
+use patois_kernels::shim::Mark;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
@@ -52,7 +56,7 @@ impl Transformer {
         Self { architecture, parameters, embedding, encoder, decoder, output }
     }
 
-    fn layout(&self, queries: &[usize], keys: &[usize], causal: bool) -> Layout {
+    fn layout(&self, queries: &Rc<Spans>, keys: &Rc<Spans>, causal: bool) -> Layout {
         Layout::new(queries, keys, self.architecture.shape.heads as i64, causal)
     }
 
@@ -62,8 +66,8 @@ impl Transformer {
     }
 
     fn forward(&self, pass: &Pass, text: &Packed, memory: Option<&Memory>) -> (Tensor, StackTape) {
-        let layout = self.layout(&text.offsets, &text.offsets, memory.is_some());
-        let (mut x, embedding) = self.embedding.forward(pass, [&text.ids, &text.positions, &text.languages]);
+        let layout = self.layout(&text.spans, &text.spans, memory.is_some());
+        let (mut x, embedding) = self.embedding.forward(pass, text.columns.each_ref());
         let mut blocks = Vec::new();
         for block in self.stack(memory.is_some()) {
             let (y, tape) = block.forward(pass, x, &layout, memory);
@@ -73,25 +77,42 @@ impl Transformer {
         (x, StackTape { layout, embedding, blocks })
     }
 
-    fn backward(&self, pass: &Pass, mut grad: Tensor, tape: StackTape, mut memory: Option<(&Memory, Tensor)>) {
-        for (block, saved) in self.stack(memory.is_some()).iter().zip(tape.blocks).rev() {
+    fn backward(
+        &self,
+        pass: &Pass,
+        mut grad: Tensor,
+        tape: StackTape,
+        mut memory: Option<(&Memory, Tensor)>,
+        finished: Mark,
+    ) {
+        let before = if memory.is_some() { 0 } else { self.decoder.len() };
+        for (count, (block, saved)) in (before + 1..).zip(self.stack(memory.is_some()).iter().zip(tape.blocks).rev()) {
             grad = block.backward(pass, grad, saved, &tape.layout, memory.as_mut().map(|(memory, sum)| (*memory, sum)));
+            finished(count);
         }
         self.embedding.backward(pass, grad, tape.embedding);
+    }
+
+    /// The flat gradients in the order in which a backward pass finishes them: each layer's matrices, then the rest.
+    pub fn buckets(&self) -> Vec<Vec<Range<i64>>> {
+        let layers = |name, stack: &[Block]| (0..stack.len()).rev().map(move |at| format!("{name}.{at}."));
+        let layers = layers("decoder", &self.decoder).chain(layers("encoder", &self.encoder));
+        let rest = 0..self.parameters.matrices[0].offset;
+        layers.map(|prefix| self.parameters.matrices_of(&prefix)).chain([vec![rest]]).collect()
     }
 
     pub fn encode(&self, pass: &Pass, source: &Packed) -> Tensor {
         self.forward(pass, source, None).0
     }
 
-    /// Adds the gradients of the summed loss to the pass's, and gives that loss without its smoothing.
-    pub fn learn(&self, pass: &Pass, batch: &Batch, smoothing: f64) -> Tensor {
+    /// Adds the gradients of the summed loss to the pass's, and gives that loss without its smoothing. After each
+    /// layer, `finished` hears how many of [`Self::buckets`] this pass is done with.
+    pub fn learn(&self, pass: &Pass, batch: &Batch, smoothing: f64, finished: Mark) -> Tensor {
         let (encoded, encoder_tape) = self.forward(pass, &batch.source, None);
         let decoding = batch.target.as_ref().map(|target| {
-            let sources = &batch.source.offsets[..target.offsets.len()];
-            let states = encoded.narrow(0, 0, sources[sources.len() - 1] as i64);
-            let memory = Memory { states, layout: self.layout(&target.offsets, sources, false) };
-            (self.forward(pass, target, Some(&memory)), memory)
+            let states = encoded.narrow(0, 0, target.source_rows);
+            let memory = Memory { states, layout: self.layout(&target.text.spans, &target.sources, false) };
+            (self.forward(pass, &target.text, Some(&memory)), memory)
         });
         let decoded = decoding.as_ref().map(|((decoded, _), _)| decoded);
 
@@ -110,9 +131,9 @@ impl Transformer {
         };
         if let Some(((_, tape), memory)) = decoding {
             let memory_grad = encoded_grad.narrow(0, 0, memory.states.size()[0]);
-            self.backward(pass, decoded_grad, tape, Some((&memory, memory_grad)));
+            self.backward(pass, decoded_grad, tape, Some((&memory, memory_grad)), finished);
         }
-        self.backward(pass, encoded_grad, encoder_tape, None);
+        self.backward(pass, encoded_grad, encoder_tape, None, finished);
         loss
     }
 }

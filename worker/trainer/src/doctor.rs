@@ -1,5 +1,6 @@
 //! Tries each thing that training needs from this machine.
 
+use std::any::Any;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -20,10 +21,12 @@ pub fn checks() -> Vec<Check> {
 
 /// In a thread, since tch reports a broken device by panicking.
 fn check(name: &str, probe: impl FnOnce() -> Result<String> + Send) -> Check {
-    let outcome = thread::scope(|scope| scope.spawn(probe).join()).unwrap_or_else(|panic| {
-        Err(anyhow!("{}", panic.downcast_ref::<String>().and_then(|text| text.lines().next()).unwrap_or("it panicked")))
-    });
+    let outcome = thread::scope(|scope| scope.spawn(probe).join()).unwrap_or_else(|panic| Err(panic_message(panic)));
     Check { name: name.to_owned(), ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|error| format!("{error:#}")) }
+}
+
+pub fn panic_message(panic: Box<dyn Any + Send>) -> anyhow::Error {
+    anyhow!("{}", panic.downcast_ref::<String>().and_then(|text| text.lines().next()).unwrap_or("it panicked"))
 }
 
 fn libtorch() -> Result<String> {

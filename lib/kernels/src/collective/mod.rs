@@ -1,5 +1,6 @@
 //! Sums across a group of trainers: Gloo on CPUs, NCCL on GPUs.
 
+mod buckets;
 mod gloo;
 mod nccl;
 mod nccl_setup;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tch::{Device, Kind, Tensor};
 
 use crate::shim::{Download, upload};
+pub use buckets::Buckets;
 use gloo::Gloo;
 use nccl::Nccl;
 pub use nccl::nccl_version;

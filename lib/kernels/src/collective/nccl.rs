@@ -1,6 +1,6 @@
 //! Sums between GPUs. The communicator is non-blocking, so that no call hangs on a dead peer; cudarc's safe one is not.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
 use std::net::IpAddr;
 use std::ptr::{null, null_mut};
 use std::time::Duration;
@@ -11,16 +11,11 @@ use tch::{Device, Kind, Tensor};
 
 use super::rendezvous::Store;
 use super::{JOIN_DEADLINE, nccl_setup, poll};
-use crate::shim::ffi::Failure;
-use crate::shim::set_cuda_device;
+use crate::shim::{set_cuda_device, stream};
 
 /// The release whose `ncclConfig_t` cudarc is built with. Later ones accept it.
 const CONFIG_VERSION: i32 = 22800;
 const LEAVE_DEADLINE: Duration = Duration::from_secs(5);
-
-unsafe extern "C" {
-    safe fn patois_cuda_stream(index: c_int, stream: &mut *mut c_void) -> Failure;
-}
 
 /// Loads NCCL, which needs no GPU, and gives its version, such as `2.28.9`.
 pub fn nccl_version() -> Result<String> {
@@ -80,10 +75,9 @@ impl Nccl {
             Kind::Int64 => ncclDataType_t::ncclInt64,
             other => bail!("a tensor of {other:?} cannot be summed across GPUs"),
         };
-        let mut stream = null_mut();
-        patois_cuda_stream(self.index as c_int, &mut stream).result()?;
+        let stream = stream::current(self.index)?;
         let (data, count) = (tensor.data_ptr(), tensor.numel());
-        // SAFETY: the tensor is contiguous, and libtorch reuses freed memory only in this stream's order.
+        // SAFETY: the tensor is contiguous, and libtorch reuses freed memory only in its streams' order.
         finished(unsafe {
             sys::ncclAllReduce(data, data, count, kind, ncclRedOp_t::ncclSum, self.communicator.0, stream.cast())
         })?;

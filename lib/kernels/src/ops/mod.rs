@@ -3,7 +3,7 @@
 //! Each has a plain ATen form, which is the reference and runs anywhere. A device overrides those that it does better.
 
 mod cpu;
-mod flash;
+mod cuda;
 mod layout;
 mod plain;
 #[cfg(test)]
@@ -12,9 +12,14 @@ mod tests;
 use tch::{Device, Kind, Tensor};
 
 pub use cpu::{Quantised, integers_are_fast};
-pub use layout::{Layout, Lookup};
+pub use cuda::{compare_kernels, hand_written};
+pub use layout::{Layout, Lookup, Spans};
+
+use crate::shim::AdamW;
 
 pub const NORM_EPSILON: f64 = 1e-5;
+/// The label of a row that has neither loss nor gradient.
+pub const NO_LABEL: i64 = -1;
 
 #[derive(Clone, Copy)]
 pub struct Dropout {
@@ -140,6 +145,12 @@ pub trait Ops: Send + Sync {
     fn likeliest(&self, logits: &Tensor, count: i64) -> (Tensor, Tensor) {
         logits.log_softmax(1, Kind::Float).topk(count, 1, true, true)
     }
+
+    /// [`crate::shim::fused_adamw`] on the weights, gradients and moments, with its rate, step, scale and skip. Also
+    /// brings the fifth buffer, the weights in this precision, up to date, and clears the gradients.
+    fn adamw(&self, buffers: [&Tensor; 5], settings: &AdamW, scalars: [&Tensor; 4]) {
+        plain::adamw(buffers, settings, scalars);
+    }
 }
 
 struct Plain;
@@ -160,7 +171,7 @@ pub fn tuned(device: Device, kind: Kind) -> &'static dyn Ops {
     match (device, kind) {
         (Device::Cpu, Kind::Float) => &cpu::F32,
         (Device::Cpu, Kind::BFloat16) => &cpu::BF16,
-        (Device::Cuda(_), Kind::BFloat16) => &flash::Flash,
+        (Device::Cuda(_), Kind::BFloat16) => &cuda::LIBRARY,
         _ => &Plain,
     }
 }

@@ -4,7 +4,7 @@ use tch::{Kind, Tensor};
 
 use super::layout::Spans;
 use super::{Affine, Dropout, Layout, Lookup, NORM_EPSILON, Products, Qkv, Saved};
-use crate::shim::layer_norm_backward;
+use crate::shim::{AdamW, fused_adamw, layer_norm_backward};
 
 pub struct Aten;
 
@@ -102,7 +102,7 @@ pub fn attend_cached(q: &Tensor, keys_values: &Tensor, lookup: &Lookup, heads: i
 }
 
 pub fn cross_entropy(logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor, Tensor) {
-    let labels = labels.unsqueeze(1);
+    let (counted, labels) = (labels.ge(0).to_kind(Kind::Float).unsqueeze(1), labels.clamp_min(0).unsqueeze(1));
     let mut grad = logits.log_softmax(1, Kind::Float);
     let picked = grad.gather(1, &labels, false);
     let _ = grad.exp_();
@@ -110,5 +110,13 @@ pub fn cross_entropy(logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor
         grad -= smoothing / logits.size()[1] as f64;
     }
     let _ = grad.scatter_add_(1, &labels, &picked.full_like(smoothing - 1.0));
-    (-picked.sum(None), grad.to_kind(logits.kind()))
+    (-(picked * &counted).sum(None), grad.mul_out(&logits, &counted))
+}
+
+pub fn adamw(buffers: [&Tensor; 5], settings: &AdamW, [rate, step, scale, skip]: [&Tensor; 4]) {
+    let [weights, mut gradients, first, second, mut working] = buffers.map(Tensor::shallow_clone);
+    fused_adamw(&weights, &gradients, &first, &second, settings, rate, step, scale, skip)
+        .unwrap_or_else(|error| panic!("{error:#}"));
+    working.copy_(&weights);
+    let _ = gradients.zero_();
 }

@@ -76,7 +76,7 @@ fn attention_within_and_across_sentences() {
     for (keys, causal) in [(own, false), (own, true), ([0, 19, 20, 23, 57], false)] {
         fused_matches_plain(&[&[57, 3 * 72], &[57, 72]], |ops, x| {
             let split = |x: &Tensor| Qkv { q: x.narrow(1, 0, 72), k: x.narrow(1, 72, 72), v: x.narrow(1, 144, 72) };
-            let (layout, grads) = (Layout::new(&own, &keys, 3, causal), x[0].zeros_like());
+            let (layout, grads) = (Layout::new(&Spans::new(&own), &Spans::new(&keys), 3, causal), x[0].zeros_like());
             let (out, saved) = ops.attention(&split(&x[0]), &layout);
             ops.attention_backward(&x[1], &split(&x[0]), &layout, saved, &mut split(&grads));
             vec![out, grads]
@@ -88,7 +88,7 @@ fn attention_within_and_across_sentences() {
 fn attention_over_a_cache() {
     let slots = (Tensor::arange(3 * 19, (Kind::Int64, Device::Cpu)) * 7).remainder(30).view([3, 19]);
     for lengths in [None, Some(Tensor::from_slice(&[1i64, 19, 16]))] {
-        let lookup = Lookup { slots: slots.copy(), lengths };
+        let lookup = Lookup::new(slots.copy(), lengths);
         fused_matches_plain(&[&[3, 48], &[30, 96]], |ops, x| vec![ops.attend_cached(&x[0], &x[1], &lookup, 2)]);
     }
 }
@@ -96,7 +96,7 @@ fn attention_over_a_cache() {
 #[test]
 fn cross_entropy_and_argmax() {
     fused_matches_plain(&[&[4, 77]], |ops, x| {
-        let (loss, grad) = ops.cross_entropy(&x[0] * 16, &Tensor::from_slice(&[0i64, 76, 5, 33]), 0.1);
+        let (loss, grad) = ops.cross_entropy(&x[0] * 16, &Tensor::from_slice(&[0, 76, NO_LABEL, 33]), 0.1);
         vec![loss, grad, x[0].gather(1, &ops.argmax(&x[0]).unsqueeze(1), false)]
     });
 }

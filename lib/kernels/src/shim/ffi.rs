@@ -50,7 +50,7 @@ pub struct Handle {
     free: unsafe extern "C" fn(*mut c_void),
 }
 
-// SAFETY: events, stores and process groups are tied to no thread.
+// SAFETY: events, streams, graphs, stores and process groups are tied to no thread.
 unsafe impl Send for Handle {}
 
 impl Handle {

@@ -12,6 +12,8 @@ use super::ffi::{Failure, RawTensor, raw, tensors};
 pub struct Varlen<'a> {
     pub query_offsets: &'a Tensor,
     pub key_offsets: &'a Tensor,
+    /// For the forward pass alone: int32 `[sentences]`. With it, the keys' offsets are only starts, in any order.
+    pub key_lengths: Option<&'a Tensor>,
     pub longest_query: i64,
     pub longest_key: i64,
     pub causal: bool,
@@ -24,6 +26,7 @@ pub struct FlashSaved([Tensor; 3]);
 struct RawVarlen {
     query_offsets: RawTensor,
     key_offsets: RawTensor,
+    key_lengths: RawTensor,
     longest_query: i64,
     longest_key: i64,
     causal: bool,
@@ -34,6 +37,7 @@ impl Varlen<'_> {
         RawVarlen {
             query_offsets: raw(self.query_offsets),
             key_offsets: raw(self.key_offsets),
+            key_lengths: self.key_lengths.map_or(std::ptr::null(), raw),
             longest_query: self.longest_query,
             longest_key: self.longest_key,
             causal: self.causal,

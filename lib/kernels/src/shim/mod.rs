@@ -4,11 +4,14 @@ mod adamw;
 mod device;
 pub(crate) mod ffi;
 mod flash;
+mod graphs;
 mod norm;
+pub(crate) mod stream;
 mod transfer;
 
 pub use adamw::{AdamW, fused_adamw};
 pub use device::{Gpu, cpu_has_bf16, cuda_has_bf16, retain_freed_memory, set_cuda_device};
 pub use flash::{FlashSaved, Varlen, flash_attention, flash_attention_backward};
+pub use graphs::{Graphs, Mark};
 pub use norm::layer_norm_backward;
 pub use transfer::{Download, upload};

@@ -18,6 +18,7 @@ unsafe extern "C" {
 /// Queues a copy to a GPU through pinned memory; `host` may be changed at once. On the CPU, the same tensor.
 /// Like tch's operations, it panics when the device fails.
 pub fn upload(host: &Tensor, device: Device) -> Tensor {
+    assert!(!super::graphs::is_recording(), "a graph would replay these values for ever: put them in its buffers");
     let Device::Cuda(index) = device else { return host.to_device(device) };
     // SAFETY: `host` outlives the call, which hands out one tensor.
     let [uploaded] = unsafe { tensors(|result| patois_upload(raw(host), index as c_int, result)) }

@@ -4,9 +4,7 @@ use patois_corpus::EOS;
 use tch::Tensor;
 
 use super::Request;
-use super::decoding::Decoding;
-use crate::pass::Pass;
-use crate::transformer::Transformer;
+use super::decoding::Decoder;
 
 #[derive(Clone, Default)]
 struct Hypothesis {
@@ -62,16 +60,13 @@ impl Beam {
     }
 }
 
-pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], width: usize) -> Vec<Vec<u32>> {
-    let steps = requests.iter().map(|request| request.limit).max().unwrap_or(0);
-    let mut decoding = Decoding::new(model, pass, requests, requests.len() * width, steps);
+pub fn search(decoder: &mut dyn Decoder, requests: &[Request], width: usize, vocabulary: usize) -> Vec<Vec<u32>> {
     let start = |_| Beam { live: vec![Hypothesis::default()], best: None, finished: 0 };
     let mut beams: Vec<_> = requests.iter().map(start).collect();
     // One more than the width, since one of them may be the end mark.
-    let choices = (width + 1).min(model.architecture.vocabulary);
-    let mut tokens = decoding.start();
+    let choices = (width + 1).min(vocabulary);
     loop {
-        let (scores, ids) = pass.ops.likeliest(&decoding.step(&tokens, true), choices as i64);
+        let (scores, ids) = decoder.offer(choices as i64);
         let scores = Vec::<f32>::try_from(Tensor::flatten(&scores, 0, 1)).expect("scores are f32");
         let ids = Vec::<i64>::try_from(ids.flatten(0, 1)).expect("ids are integers");
         let (mut rows, mut next, mut first_row) = (Vec::new(), Vec::new(), 0);
@@ -92,7 +87,6 @@ pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], width: usi
         if rows.is_empty() {
             return beams.into_iter().map(|beam| beam.best.map(|(_, ids)| ids).unwrap_or_default()).collect();
         }
-        decoding.keep(&pass.upload(&rows));
-        tokens = pass.upload(&next);
+        decoder.branch(&rows, &next);
     }
 }

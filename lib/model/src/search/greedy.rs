@@ -4,26 +4,24 @@ use patois_corpus::EOS;
 use tch::{Device, Tensor};
 
 use super::Request;
-use super::decoding::Decoding;
+use super::decoding::Decoder;
 use crate::pass::Pass;
-use crate::transformer::Transformer;
 
-pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], forced: bool) -> Vec<Vec<u32>> {
+/// A forced search takes the step that would write the end mark, as a real one does.
+pub fn steps(request: &Request, forced: bool) -> usize {
+    request.limit + usize::from(forced)
+}
+
+pub fn search(decoder: &mut dyn Decoder, pass: &Pass, requests: &[Request], forced: bool) -> Vec<Vec<u32>> {
     // Looking at the tokens costs a GPU a wait, so it runs several steps blind.
     let blind_steps = if pass.device() == Device::Cpu { 1 } else { 4 };
-    // A forced search takes the step that would write the end mark, as a real one does.
-    let steps_of = |request: &Request| request.limit + usize::from(forced);
+    let steps_of = |request: &Request| steps(request, forced);
     let steps = requests.iter().map(steps_of).max().unwrap_or(0);
-    let mut decoding = Decoding::new(model, pass, requests, requests.len(), steps);
     let (mut outputs, mut finished) = (vec![Vec::new(); requests.len()], vec![false; requests.len()]);
-    let (mut tokens, mut live) = (decoding.start(), (0..requests.len()).collect::<Vec<_>>());
+    let mut live: Vec<_> = (0..requests.len()).collect();
 
     for first in (0..steps).step_by(blind_steps) {
-        let mut chosen = Vec::new();
-        for _ in first..steps.min(first + blind_steps) {
-            tokens = pass.ops.argmax(&decoding.step(&tokens, !forced));
-            chosen.push(tokens.shallow_clone());
-        }
+        let chosen: Vec<_> = (first..steps.min(first + blind_steps)).map(|_| decoder.choose(!forced)).collect();
         let chosen = Vec::<i64>::try_from(Tensor::cat(&chosen, 0)).expect("ids are integers");
         for (step, ids) in chosen.chunks(live.len()).enumerate() {
             for (&request, &id) in live.iter().zip(ids) {
@@ -43,9 +41,7 @@ pub fn search(model: &Transformer, pass: &Pass, requests: &[Request], forced: bo
         if ballast < spare.len() {
             rows.extend(&spare[..ballast]);
             live = rows.iter().map(|&row| live[row]).collect();
-            let rows = pass.upload(&rows.iter().map(|&row| row as i64).collect::<Vec<_>>());
-            decoding.keep(&rows);
-            tokens = tokens.index_select(0, &rows);
+            decoder.keep(&rows.iter().map(|&row| row as i64).collect::<Vec<_>>());
         }
     }
     outputs

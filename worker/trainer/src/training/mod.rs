@@ -112,17 +112,23 @@ impl<'a> Steps<'a> {
 
     /// Makes one update, and gives the figures that have arrived. `stop` asks the whole group to stop.
     pub fn advance(&mut self, stop: bool) -> Result<Vec<Figures>> {
+        let mut arrived = Vec::new();
         if self.pool.is_empty() {
-            let coming = self.shares.peek(self.training.pool.min(self.steps - self.step) as usize);
-            self.pool = Pool::generate(coming, &mut self.learner.network, self.search, self.group)?;
+            let steps = self.training.pool.min(self.steps - self.step) as usize;
+            // Generation blocks on the device, so it must not be queued behind a sum that a dead peer never ends.
+            if self.group.world() > 1 && self.shares.peek(steps).iter().any(|share| !share.originals.is_empty()) {
+                arrived = self.settle()?;
+            }
+            self.pool = Pool::generate(self.shares.peek(steps), &mut self.learner.network, self.search, self.group)?;
         }
         let (examples, consumed) = self.shares.take().complete(&self.pool.take());
         let key = derive(self.training.seed, &[self.step, self.group.rank().into()]);
-        self.group.all_reduce(self.learner.accumulate(examples, key, &consumed.to_sums(stop)))?;
+        self.learner.reduce(examples, key, &consumed.to_sums(stop), self.group)?;
         let figures = self.learner.update(self.training.rate.at(self.step, self.steps))?;
         self.step += 1;
         self.unread.push_back((self.step, Download::start(&figures)?));
-        self.read(self.lead())
+        arrived.extend(self.read(self.lead())?);
+        Ok(arrived)
     }
 
     /// Waits for the figures of every step made.

@@ -8,7 +8,11 @@ vectorised! {
     pub fn cross_entropy<T: Real>(mut logits: RowsMut<T>, labels: &[i64], smoothing: f32) -> f64 {
         let (mut loss, mut odds) = (0.0, Vec::new());
         for (row, &label) in labels.iter().enumerate() {
-            let (logits, label) = (logits.row(row), label as usize);
+            let logits = logits.row(row);
+            let Ok(label) = usize::try_from(label) else {
+                logits.fill(T::of(0.0));
+                continue;
+            };
             let top = max(logits);
             odds.resize(logits.len(), 0.0);
             for (odds, logit) in odds.iter_mut().zip(logits.iter()) {
