@@ -6,6 +6,7 @@ use anyhow::Result;
 use tch::{Device, Tensor};
 
 use super::ffi::{Failure, Handle, RawTensor, raw, tensors};
+use super::stream::SideStream;
 
 unsafe extern "C" {
     fn patois_upload(host: RawTensor, index: c_int, result: *mut *mut c_void) -> Failure;
@@ -30,6 +31,8 @@ pub fn upload(host: &Tensor, device: Device) -> Tensor {
 pub struct Download {
     host: Tensor,
     copied: Option<Handle>,
+    /// What another stream reads meanwhile.
+    _snapshot: Option<Tensor>,
 }
 
 impl Download {
@@ -37,7 +40,7 @@ impl Download {
         if !tensor.device().is_cuda() {
             let mut host = tensor.f_empty_like()?;
             host.f_copy_(tensor)?;
-            return Ok(Self { host, copied: None });
+            return Ok(Self { host, copied: None, _snapshot: None });
         }
         let mut host = None;
         // SAFETY: `tensor` outlives the call, which hands out one tensor and one event.
@@ -47,7 +50,18 @@ impl Download {
                 Ok(())
             })
         }?;
-        Ok(Self { host: host.expect("set beside the event"), copied: Some(copied) })
+        Ok(Self { host: host.expect("set beside the event"), copied: Some(copied), _snapshot: None })
+    }
+
+    /// For a large tensor. The GPU's work waits only for a copy within its own memory, which `stream` then sends.
+    pub fn start_aside(tensor: &Tensor, stream: &mut SideStream) -> Result<Self> {
+        // Without room for that copy, the work waits.
+        let Some(Ok(mut snapshot)) = tensor.device().is_cuda().then(|| tensor.f_empty_like()) else {
+            return Self::start(tensor);
+        };
+        snapshot.f_copy_(tensor)?;
+        let download = stream.fork(|| Self::start(&snapshot))?;
+        Ok(Self { _snapshot: Some(snapshot), ..download })
     }
 
     /// Whether [`Self::wait`] would return at once, with the tensor or with the device's error.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use patois_job::TOKENIZER_FILE;
-use patois_kernels::shim::Download;
+use patois_kernels::shim::{Download, SideStream};
 use patois_proto::trainer::{Checkpoint, Report};
 
 use super::Context;
@@ -27,6 +27,7 @@ pub struct Saver<'a> {
     last_started: Instant,
     interval: Duration,
     writing: Option<JoinHandle<Result<Duration>>>,
+    stream: SideStream,
 }
 
 impl<'a> Saver<'a> {
@@ -35,7 +36,8 @@ impl<'a> Saver<'a> {
         if abandoned.exists() {
             fs::remove_dir_all(abandoned)?;
         }
-        Ok(Self { context, manifest, last_started: Instant::now(), interval: LEAST_INTERVAL, writing: None })
+        let stream = SideStream::new(context.device.device, false)?;
+        Ok(Self { context, manifest, last_started: Instant::now(), interval: LEAST_INTERVAL, writing: None, stream })
     }
 
     /// Fails if the last write did.
@@ -62,9 +64,9 @@ impl<'a> Saver<'a> {
         let (target, draft) = (self.context.root().join(&folder), self.context.folder().join(DRAFTS).join(name));
         let tokenizer = self.context.root().join(&manifest.training.text.tokenizer);
 
-        let weights = Download::start(steps.learner.network.weights())?;
-        let moments =
-            steps.learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, Download::start(&tensor)?)));
+        let mut download = |tensor: &_| Download::start_aside(tensor, &mut self.stream);
+        let weights = download(steps.learner.network.weights())?;
+        let moments = steps.learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, download(&tensor)?)));
         let moments = moments.collect::<Result<Vec<_>>>()?;
         let (pool, rows, architecture) = (steps.pool.clone(), journal.rows(), manifest.architecture);
         self.writing = Some(thread::spawn(move || {
