@@ -32,7 +32,7 @@ const TRAIN: &[Key] = &[
     ("pool", "16", "Steps whose back-translations are generated together; 1 is XLM's."),
     ("language_sampling", "0.7", "Languages are sampled by their share of the text to this power."),
     ("reverse", "1.0", "The weight of parallel text read backwards, beside 1 as written."),
-    ("precision", "\"auto\"", "\"bf16\", \"f32\", or \"auto\" for bf16 where the device has it."),
+    ("precision", "\"auto\"", "\"bf16\", \"integer\", \"f32\", or \"auto\" for the device's fastest."),
     ("checkpoint_steps", "1000", "Steps between checkpoints; by default they are spaced by time."),
 ];
 

@@ -170,10 +170,10 @@ impl Learner {
     }
 
     /// Applies the reduced gradients and clears them. Gives the step's figures, on the device: see [`Reduced`].
-    pub fn update(&mut self, rate: f64) -> Result<Tensor> {
+    pub fn update(&mut self, rate: f64, group: &Group) -> Result<Tensor> {
         let size = self.network.model.parameters.size;
         let (gradients, mut tail) = (self.lanes[0].flat.narrow(0, 0, size), self.lanes[0].flat.narrow(0, size, TAIL));
-        let norm = self.moments.update(&self.network, &gradients, &tail.get(1).clamp_min(1.0), rate);
+        let norm = self.moments.update(&self.network, [&gradients, &tail.get(1).clamp_min(1.0)], rate, group)?;
         let figures = Tensor::cat(&[&norm.view([1]), &tail], 0);
         let _ = tail.zero_();
         Ok(figures)

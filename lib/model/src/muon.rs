@@ -12,26 +12,24 @@ const STEP: f64 = 0.4;
 const QUINTIC: [f64; 3] = [3.4445, -4.7750, 2.0315];
 const ROUNDS: usize = 5;
 
-/// `blocks` are the weights, gradients and momenta, each `[blocks, rows, columns]`. The scalars are as for Adam.
-pub fn update(blocks: [Tensor; 3], [rate, scale, skip]: [&Tensor; 3], hardware: Hardware) {
-    let [mut weights, mut gradients, mut momenta] = blocks;
-    let size = weights.size();
-    if size[0] == 0 {
-        return;
-    }
-    let taken: Tensor = 1 - skip;
-    gradients *= &taken / scale;
-    let _ = gradients.nan_to_num_(0.0, 0.0, 0.0);
-    momenta *= 1 - &taken * (1.0 - MOMENTUM);
-    momenta += &gradients;
-    let ahead = gradients + &momenta * MOMENTUM;
-    let direction = match size[1] > size[2] {
+/// Where the weights will move, from gradients that count `factor` times. All are `[blocks, rows, columns]`.
+/// It changes no state, so a group can share this work out, and still lose a member before the update.
+pub fn direction([gradients, momenta]: [&Tensor; 2], factor: &Tensor, hardware: Hardware) -> Tensor {
+    // Nesterov's g + m(g + m × momenta), up to its length.
+    let share = MOMENTUM.powi(2) / (1.0 + MOMENTUM + MOMENTUM.powi(2));
+    let ahead = (gradients * factor).nan_to_num_(0.0, 0.0, 0.0).lerp_(momenta, share);
+    match ahead.size()[1] > ahead.size()[2] {
         true => orthogonalise(&ahead.transpose(1, 2), hardware).transpose(1, 2),
         false => orthogonalise(&ahead, hardware),
-    };
-    let rate = rate * taken;
-    weights *= 1 - &rate * WEIGHT_DECAY;
-    let _ = weights.addcmul_(&direction, &(rate * (-STEP * (size[1].max(size[2]) as f64).sqrt())));
+    }
+}
+
+/// `blocks` are the weights, gradients and momenta. `taken` is 1, or 0 for a step that is skipped.
+pub fn update(blocks: [&Tensor; 3], direction: &Tensor, [rate, factor, taken]: [&Tensor; 3], hardware: Hardware) {
+    let (size, rate) = (direction.size(), rate * taken);
+    let (keep, decay): (Tensor, Tensor) = (1 - taken * (1.0 - MOMENTUM), 1 - &rate * WEIGHT_DECAY);
+    let step = rate * (-STEP * (size[1].max(size[2]) as f64).sqrt());
+    hardware.ops.momentum_step(blocks, direction, [factor, &keep, &decay, &step]);
 }
 
 /// For blocks that are no taller than wide.

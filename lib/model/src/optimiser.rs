@@ -1,6 +1,8 @@
 //! Clipping and the update, over the flat buffers. Every decision is a scalar on the device, so a GPU never waits.
 
+use anyhow::Result;
 use patois_job::Optimiser;
+use patois_kernels::collective::Group;
 use patois_kernels::shim::AdamW;
 use tch::{Kind, Tensor};
 
@@ -49,39 +51,82 @@ impl Moments {
     }
 
     /// Updates by the mean of `gradients` over `count` tokens, unless it is not finite; clears them; gives its norm.
-    pub(crate) fn update(&mut self, network: &Network, gradients: &Tensor, count: &Tensor, rate: f64) -> Tensor {
-        let lanes = network.hardware.lanes;
+    /// If the group fails, the weights and moments are as they were.
+    pub(crate) fn update(
+        &mut self,
+        network: &Network,
+        [gradients, count]: [&Tensor; 2],
+        rate: f64,
+        group: &Group,
+    ) -> Result<Tensor> {
+        let (hardware, lanes) = (network.hardware, network.hardware.lanes);
         let squares = across(slices(&[gradients], lanes), |part| part[0].dot(&part[0]));
         let norm = Tensor::stack(&squares, 0).sum(None).sqrt() / count;
-        let finite = norm.isfinite().to_kind(Kind::Float);
-        self.updates += &finite;
-        let (rate, scale, skip) = (norm.full_like(rate), (&norm / CLIP).clamp_min(1.0) * count, 1 - finite);
+        let taken = norm.isfinite().to_kind(Kind::Float);
+        let (rate, scale, skip) = (norm.full_like(rate), (&norm / CLIP).clamp_min(1.0) * count, 1 - &taken);
+        let factor = &taken / &scale;
+        let directions = self.directions(network, gradients, &factor, group)?;
+        self.updates += &taken;
 
-        let (master, matrices) = (&network.master, orthogonalised(network, self.optimiser));
-        let scalars = || [&rate, &self.updates, &scale, &skip].map(Tensor::shallow_clone);
-        let buffers = [master, gradients, &self.first, &self.second, &network.working];
+        let buffers = [&network.master, gradients, &self.first, &self.second, &network.working];
         let by_adam = buffers.map(|flat| flat.narrow(0, 0, self.second.size()[0]));
         let work = slices(&by_adam.each_ref(), lanes).into_iter().enumerate().map(|(lane, flat)| {
-            let share = |group: &Matrices| {
-                [master, gradients, &self.first, &network.working]
-                    .map(|flat| group.view(flat).tensor_split(lanes as i64, 0).swap_remove(lane))
-            };
-            (flat, matrices.iter().map(share).collect::<Vec<_>>(), scalars())
+            let blocks = orthogonalised(network, self.optimiser).iter().zip(&directions).map(|(alike, direction)| {
+                let [weights, gradients, momenta, working] = [0, 1, 2, 4].map(|at| alike.view(buffers[at]));
+                [weights, gradients, momenta, working, direction.shallow_clone()]
+            });
+            let scalars = [&rate, &self.updates, &scale, &skip, &factor, &taken].map(Tensor::shallow_clone);
+            (flat, share(blocks, lane, lanes), scalars)
         });
-        let hardware = network.hardware;
-        across(work.collect(), |(flat, matrices, [rate, updates, scale, skip])| {
-            for [master, mut gradients, momenta, mut working] in matrices {
-                muon::update(
-                    [&master, &gradients, &momenta].map(Tensor::shallow_clone),
-                    [&rate, &scale, &skip],
-                    hardware,
-                );
-                working.copy_(&master);
-                let _ = gradients.zero_();
+        across(work.collect(), |(flat, matrices, [rate, updates, scale, skip, factor, taken])| {
+            for [weights, gradients, momenta, mut working, direction] in matrices {
+                muon::update([&weights, &gradients, &momenta], &direction, [&rate, &factor, &taken], hardware);
+                working.copy_(&weights);
             }
             hardware.ops.adamw(std::array::from_fn(|at| &flat[at]), &ADAM, [&rate, &updates, &scale, &skip]);
         });
         network.weights_changed();
-        norm
+        Ok(norm)
     }
+
+    /// Muon's, for each shape of matrix. A CPU takes longer to find one than to receive it, so CPUs share them out.
+    fn directions(&self, network: &Network, gradients: &Tensor, factor: &Tensor, group: &Group) -> Result<Vec<Tensor>> {
+        let (hardware, matrices) = (network.hardware, orthogonalised(network, self.optimiser));
+        if matrices.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sizes: Vec<i64> = matrices.iter().map(|alike| alike.shape.iter().product()).collect();
+        let all = Tensor::zeros([sizes.iter().sum::<i64>()], (Kind::BFloat16, hardware.device));
+        let parts = all.split_with_sizes(&sizes, 0);
+        let directions: Vec<_> = parts.iter().zip(matrices).map(|(part, alike)| part.view(alike.shape)).collect();
+
+        let (rank, world) = if hardware.device.is_cuda() { (0, 1) } else { (group.rank(), group.world()) };
+        let work = (0..hardware.lanes).map(|lane| {
+            let blocks = matrices.iter().zip(&directions);
+            let blocks =
+                blocks.map(|(alike, into)| [alike.view(gradients), alike.view(&self.first), into.shallow_clone()]);
+            let own = share(blocks, rank as usize * hardware.lanes + lane, world as usize * hardware.lanes);
+            (own, factor.shallow_clone())
+        });
+        across(work.collect(), |(blocks, factor)| {
+            for [gradients, momenta, mut into] in blocks {
+                into.copy_(&muon::direction([&gradients, &momenta], &factor, hardware));
+            }
+        });
+        if world > 1 {
+            // Each entry is zero on all ranks but one, so a sum of the bits moves it exactly.
+            group.all_reduce(&all.view_dtype(Kind::Int))?;
+        }
+        Ok(directions)
+    }
+}
+
+/// Part `at` of `parts` of each stack of blocks, where that has any. The borders of fewer parts are among those of
+/// more, so ranks with unlike numbers of lanes still cover every block once.
+fn share<const N: usize>(stacks: impl Iterator<Item = [Tensor; N]>, at: usize, parts: usize) -> Vec<[Tensor; N]> {
+    let part = |stack: [Tensor; N]| {
+        let [start, end] = [at, at + 1].map(|at| stack[0].size()[0] * at as i64 / parts as i64);
+        (start < end).then(|| stack.map(|blocks| blocks.slice(0, start, end, 1)))
+    };
+    stacks.filter_map(part).collect()
 }

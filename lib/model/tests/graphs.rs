@@ -6,7 +6,7 @@ mod common;
 use common::*;
 use patois_corpus::EOS;
 use patois_job::{Optimiser, Precision};
-use patois_kernels::collective::{Group, Rendezvous};
+use patois_kernels::collective::Group;
 use patois_model::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -46,7 +46,7 @@ fn fixed_capacities_give_the_same_losses_and_gradients() {
     for examples in reused.into_iter().chain(others) {
         let [expected, found] = [&mut eager, &mut fixed].map(|learner| {
             let gradients = learner.accumulate(examples.clone(), 0, &[]).copy();
-            (gradients, Reduced::read(&learner.update(0.0).unwrap()).unwrap().loss)
+            (gradients, Reduced::read(&learner.update(0.0, &Group::solo()).unwrap()).unwrap().loss)
         });
         assert_gradients(&found.0, &expected.0, 1e-4);
         assert!((found.1 - expected.1).abs() <= 1e-5 * expected.1, "{} is not {}", found.1, expected.1);
@@ -85,24 +85,17 @@ fn a_sum_in_buckets_is_the_plain_sum_whatever_each_member_learns() {
     let shares = [batch(true, true, 30), batch(false, true, 1), batch(true, false, 1), Vec::new()];
     let mut alone = learner(hardware(false));
     let expected = alone.accumulate(shares.concat(), 0, &[4.0 * 100_001.0]).copy();
-    let figures = Reduced::read(&alone.update(0.0).unwrap()).unwrap();
+    let figures = Reduced::read(&alone.update(0.0, &Group::solo()).unwrap()).unwrap();
 
-    let leader = Rendezvous::listen("127.0.0.1").unwrap();
-    let others: Vec<_> = (1..4).map(|_| Rendezvous::at(&leader.address())).collect();
-    let member = |rank: u32, rendezvous| {
-        let group = Group::join(rendezvous, "127.0.0.1", 0, rank, 4, Device::Cpu).unwrap();
-        let mut learner = learner(Hardware { overlaps: true, ..hardware(rank.is_multiple_of(2)) });
+    let member = |group: Group| {
+        let mut learner = learner(Hardware { overlaps: true, ..hardware(group.rank().is_multiple_of(2)) });
         [(); 2].map(|()| {
-            learner.reduce(shares[rank as usize].clone(), 0, &[100_001.0], &group).unwrap();
+            learner.reduce(shares[group.rank() as usize].clone(), 0, &[100_001.0], &group).unwrap();
             let gradients = learner.gradients().copy();
-            (gradients, Reduced::read(&learner.update(0.0).unwrap()).unwrap())
+            (gradients, Reduced::read(&learner.update(0.0, &group).unwrap()).unwrap())
         })
     };
-    let steps: Vec<_> = std::thread::scope(|scope| {
-        let all = (0..).zip([leader].into_iter().chain(others));
-        let members: Vec<_> = all.map(|(rank, rendezvous)| scope.spawn(move || member(rank, rendezvous))).collect();
-        members.into_iter().flat_map(|member| member.join().unwrap()).collect()
-    });
+    let steps: Vec<_> = in_group(4, member).into_iter().flatten().collect();
     for (gradients, found) in &steps {
         assert_gradients(gradients, &expected, 1e-2);
         assert!(gradients.equal(&steps[0].0), "every member has the same bits");

@@ -5,6 +5,7 @@ mod common;
 use common::*;
 use patois_corpus::{EOS, FIRST_WORD};
 use patois_job::{Optimiser, Precision};
+use patois_kernels::collective::Group;
 use patois_model::*;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -16,7 +17,7 @@ fn cpu(lanes: usize) -> Hardware {
 
 fn step(learner: &mut Learner, rate: f64) -> Reduced {
     let _ = learner.accumulate(examples(), 0, &[]);
-    Reduced::read(&learner.update(rate).unwrap()).unwrap()
+    Reduced::read(&learner.update(rate, &Group::solo()).unwrap()).unwrap()
 }
 
 #[test]
@@ -48,12 +49,47 @@ fn a_gradient_that_is_not_finite_changes_nothing() {
             if poisoned {
                 let gradients = learner.accumulate(examples(), 0, &[]);
                 let _ = gradients.get(gradients.size()[0] - 100).fill_(f64::INFINITY);
-                assert!(!Reduced::read(&learner.update(1e-2).unwrap()).unwrap().gradient_norm.is_finite());
+                assert!(
+                    !Reduced::read(&learner.update(1e-2, &Group::solo()).unwrap()).unwrap().gradient_norm.is_finite()
+                );
             }
             step(learner, 1e-2);
         }
         assert!(disturbed.network.weights().equal(calm.network.weights()), "{optimiser:?}");
     }
+}
+
+#[test]
+fn a_group_that_shares_out_muon_makes_the_update_of_one_trainer() {
+    let updated = |group: Group| {
+        tch::set_num_threads(1);
+        let hardware = Hardware::new(Device::Cpu, Precision::Integer, 1 + group.rank() as usize);
+        let mut learner = Learner::new(uneven_network(hardware), Optimiser::Muon, 0.0, 0.0);
+        for step in 1..3 {
+            // Small enough to escape clipping, whose sum depends on the lanes.
+            let gradients = (learner.gradients().ones_like().cumsum(0, None).square() * step).sin() * 1e-3;
+            learner.gradients().shallow_clone().copy_(&gradients);
+            let _ = learner.update(1e-2, &group).unwrap();
+        }
+        learner.network.weights().copy()
+    };
+    let alone = updated(Group::solo());
+    assert!(in_group(3, updated).iter().all(|weights| weights.equal(&alone)));
+}
+
+#[test]
+fn a_member_lost_within_an_update_leaves_the_state_as_it_was() {
+    let joined = std::sync::Barrier::new(2);
+    in_group(2, |group| {
+        joined.wait();
+        if group.rank() == 0 {
+            let mut learner = Learner::new(uneven_network(cpu(1)), Optimiser::Muon, 0.0, 0.0);
+            let _ = learner.accumulate(examples(), 0, &[]);
+            assert!(learner.update(1e-2, &group).is_err());
+            assert!(learner.network.weights().equal(uneven_network(cpu(1)).weights()));
+            assert!(learner.moments.named().iter().all(|(_, state)| state.abs().max().double_value(&[]) == 0.0));
+        }
+    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use common::*;
 use patois_job::{Optimiser, Precision};
+use patois_kernels::collective::Group;
 use patois_model::*;
 use serde_json::{Value, json};
 use tch::{Device, Kind, Tensor};
@@ -72,7 +73,7 @@ fn logits_loss_and_gradients_match_pytorch() {
         for (name, gradient) in ARCHITECTURE.named(learner.accumulate(examples.clone(), 0, &[])) {
             assert_close(&name, &gradient, &expected["gradients"][&name], tolerance);
         }
-        let loss = Reduced::read(&learner.update(0.0).unwrap()).unwrap().loss;
+        let loss = Reduced::read(&learner.update(0.0, &Group::solo()).unwrap()).unwrap().loss;
         assert_close("the loss", &Tensor::from(loss), &json!([expected["loss"]]), tolerance);
     }
 }

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::Result;
 use patois_corpus::{FIRST_WORD, noise};
 use patois_job::{Optimiser, Precision, Shape};
+use patois_kernels::collective::Group;
 use patois_kernels::ops::{self, Ops};
 use patois_model::{Architecture, Example, Hardware, Learner, Network, Reduced, Request, Search, Sequence};
 use patois_proto::trainer::{Check, Device};
@@ -129,7 +130,7 @@ fn examples(sentences: &[Vec<u32>]) -> Vec<Example> {
 /// The gradients and the loss.
 fn step(learner: &mut Learner, sentences: &[Vec<u32>], key: u64, rate: f64) -> Result<(Tensor, f64)> {
     let gradients = learner.accumulate(examples(sentences), key, &[]).to_device(tch::Device::Cpu).copy();
-    Ok((gradients, Reduced::read(&learner.update(rate)?.to_device(tch::Device::Cpu))?.loss))
+    Ok((gradients, Reduced::read(&learner.update(rate, &Group::solo())?.to_device(tch::Device::Cpu))?.loss))
 }
 
 fn outcome(hardware: Hardware) -> Result<Outcome> {

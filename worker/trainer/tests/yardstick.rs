@@ -5,6 +5,7 @@ use std::process::Command;
 
 use patois_corpus::{FIRST_WORD, noise};
 use patois_job::{Optimiser, POSITIONS, Precision, Shape};
+use patois_kernels::collective::Group;
 use patois_model::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -52,7 +53,7 @@ fn yardstick(case: &Value) -> Yardstick {
 fn figures(precision: Precision, examples: &[Example]) -> [f64; 2] {
     let mut learner = Learner::new(network(precision), Optimiser::Adam, 0.0, 0.0);
     let _ = learner.accumulate(examples.to_vec(), 0, &[]);
-    let reduced = Reduced::read(&learner.update(0.0).unwrap()).unwrap();
+    let reduced = Reduced::read(&learner.update(0.0, &Group::solo()).unwrap()).unwrap();
     [reduced.loss, reduced.gradient_norm]
 }
 

@@ -151,6 +151,13 @@ pub trait Ops: Send + Sync {
     fn adamw(&self, buffers: [&Tensor; 5], settings: &AdamW, scalars: [&Tensor; 4]) {
         plain::adamw(buffers, settings, scalars);
     }
+
+    /// On f32 `[weights, gradients, momenta]`, with f32 scalars `[factor, keep, decay, step]` and a bf16 `direction`:
+    /// `momenta ← keep × momenta + factor × gradients`, `weights ← decay × weights + step × direction`. A gradient
+    /// that is not finite counts as zero, and all are cleared.
+    fn momentum_step(&self, buffers: [&Tensor; 3], direction: &Tensor, scalars: [&Tensor; 4]) {
+        plain::momentum_step(buffers, direction, scalars);
+    }
 }
 
 struct Plain;

@@ -120,3 +120,12 @@ pub fn adamw(buffers: [&Tensor; 5], settings: &AdamW, [rate, step, scale, skip]:
     working.copy_(&weights);
     let _ = gradients.zero_();
 }
+
+pub fn momentum_step(buffers: [&Tensor; 3], direction: &Tensor, [factor, keep, decay, step]: [&Tensor; 4]) {
+    let [mut weights, mut gradients, mut momenta] = buffers.map(Tensor::shallow_clone);
+    gradients *= factor;
+    momenta *= keep;
+    momenta += gradients.nan_to_num_(0.0, 0.0, 0.0);
+    weights *= decay;
+    let _ = (weights.addcmul_(direction, step), gradients.zero_());
+}

@@ -42,6 +42,17 @@ fn the_products_of_a_linear_layer() {
 }
 
 #[test]
+fn a_step_with_momentum() {
+    fused_matches_plain(&[&[3, 5, 7][..]; 4], |ops, x| {
+        let [weights, gradients, momenta] = [0, 1, 2].map(|at| x[at].to_kind(Kind::Float));
+        let _ = gradients.get(1).get(2).fill_(f64::NAN);
+        let (direction, scalars) = (x[3].to_kind(Kind::BFloat16), [0.5f32, 0.9, 0.8, -0.3].map(Tensor::from));
+        ops.momentum_step([&weights, &gradients, &momenta], &direction, scalars.each_ref());
+        vec![weights, gradients + 1, momenta]
+    });
+}
+
+#[test]
 fn the_likeliest_tokens() {
     for count in [1, 5, 150] {
         fused_matches_plain(&[&[4, 150]], |ops, x| {

@@ -1,5 +1,8 @@
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use patois_corpus::{FIRST_WORD, noise};
 use patois_job::Shape;
+use patois_kernels::collective::{Group, Rendezvous};
 use patois_model::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -37,4 +40,16 @@ pub fn examples() -> Vec<Example> {
         Example::Masked { answers: noise::mask(&mut source.ids, VOCABULARY, &mut random), text: source }
     };
     (0..9).map(example).collect()
+}
+
+/// What each member of a real Gloo group gives, with a thread for each.
+pub fn in_group<T: Send>(world: u32, member: impl Fn(Group) -> T + Sync) -> Vec<T> {
+    let leader = Rendezvous::listen("127.0.0.1").unwrap();
+    let others: Vec<_> = (1..world).map(|_| Rendezvous::at(&leader.address())).collect();
+    let run = &|rank, rendezvous| member(Group::join(rendezvous, "127.0.0.1", 0, rank, world, Device::Cpu).unwrap());
+    std::thread::scope(|scope| {
+        let all = (0..).zip([leader].into_iter().chain(others));
+        let members: Vec<_> = all.map(|(rank, rendezvous)| scope.spawn(move || run(rank, rendezvous))).collect();
+        members.into_iter().map(|member| member.join().unwrap()).collect()
+    })
 }

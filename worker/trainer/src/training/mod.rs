@@ -124,7 +124,7 @@ impl<'a> Steps<'a> {
         let (examples, consumed) = self.shares.take().complete(&self.pool.take());
         let key = derive(self.training.seed, &[self.step, self.group.rank().into()]);
         self.learner.reduce(examples, key, &consumed.to_sums(stop), self.group)?;
-        let figures = self.learner.update(self.training.rate.at(self.step, self.steps))?;
+        let figures = self.learner.update(self.training.rate.at(self.step, self.steps), self.group)?;
         self.step += 1;
         self.unread.push_back((self.step, Download::start(&figures)?));
         arrived.extend(self.read(self.lead())?);

@@ -15,6 +15,7 @@ mod cap;
 mod gelu;
 mod integer;
 mod math;
+mod momentum;
 mod norm;
 mod output;
 mod products;
@@ -108,6 +109,11 @@ impl<T: Real> Ops for Fused<T> {
     fn cross_entropy(&self, mut logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor, Tensor) {
         let loss = output::cross_entropy::<T>(RowsMut::of(&mut logits), flat(labels), smoothing as f32);
         (Tensor::from(loss).to_kind(Kind::Float), logits)
+    }
+
+    fn momentum_step(&self, buffers: [&Tensor; 3], direction: &Tensor, scalars: [&Tensor; 4]) {
+        let mut buffers = buffers.map(Tensor::shallow_clone);
+        momentum::step(buffers.each_mut().map(flat_mut), flat(direction), scalars.map(|scalar| flat(scalar)[0]));
     }
 
     fn argmax(&self, logits: &Tensor) -> Tensor {
