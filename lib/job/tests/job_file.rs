@@ -110,7 +110,8 @@ fn a_written_job_loads_as_itself_from_another_folder() {
 
 #[test]
 fn the_shipped_configs_load() {
-    for (name, recipe) in [("auto.toml", Recipe::Auto), ("xlm.toml", Recipe::Xlm)] {
+    let published = ["xlm.toml", "gpus-8.toml", "gpus-64.toml"].map(|name| (name, Recipe::Xlm));
+    for (name, recipe) in [("auto.toml", Recipe::Auto)].into_iter().chain(published) {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../configs").join(name);
         assert_eq!(Job::load(&path).unwrap().recipe, recipe);
     }
