@@ -71,10 +71,10 @@ def positive(text: str) -> int:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add, target = parser.add_argument, HERE.parent / "target"
-    add("--patois", type=Path, default=target / "release" / "patois")
+    add("--patois", type=Path, default=target / "release" / "patois", help="the binary [default: this checkout's]")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda leaves out the CPU's rows unless they are named")
     add("--only", type=lambda text: text.split(","), metavar="ROWS", help=f"some of {','.join(ROWS | PARTS)}")
-    add("--repeats", type=positive, default=3)
+    add("--repeats", type=positive, default=3, help="timed runs of each side [default: 3]")
     add("--updates", type=positive, help="in each timed run of training [default: by row and device]")
     add("--no-compile", action="store_true", help="leave out the yardstick's --compile, which takes minutes to start")
     add("--isa", choices=CAPS, default="native", help="caps the CPU's instruction set for both sides")

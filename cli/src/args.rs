@@ -41,7 +41,7 @@ pub enum Command {
     /// Work on text without training
     #[command(subcommand)]
     Corpus(CorpusCommand),
-    /// Translate standard input, a line for a line
+    /// Translate a file or standard input, a line for a line
     Translate(trainer::Translate),
     /// Score translations with BLEU and chrF
     Score(score::Score),

@@ -23,7 +23,7 @@ pub struct Doctor {
     /// Also check that this coordinator answers
     #[arg(long, value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
     coordinator: Vec<String>,
-    /// Also compare the first GPU's losses and gradients with the CPU's (without a GPU, bf16 with f32)
+    /// Also compare the first GPU's losses and gradients with the CPU's (without a GPU, bf16 and integers with f32)
     #[arg(long)]
     gradients: bool,
     /// Print JSON

@@ -7,14 +7,14 @@ use patois_coordinator::Storage;
 use patois_job::{Job, Prepared, PreparedCorpus, prepared};
 
 use crate::progress::{Display, ensure_done};
-use crate::run_folder::RunFolder;
+use crate::run_folder::{RunFolder, has_trained};
 use crate::{block_on, check, output};
 
 pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
     let submission = check::submission(job)?;
     let folder = RunFolder::claim(out, &submission)?;
     // The job that a run was trained with stays beside its model.
-    if !folder.has_job() {
+    if !has_trained(&folder.path) {
         folder.record(&submission.job)?;
     }
     let mut display = Display::new();
@@ -27,7 +27,8 @@ pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
     folders.chain([&mut report.tokenizer]).for_each(|path| *path = folder.path.join(&path));
     let printed = output::result(json, &report, &describe(&report));
     output::note(&if submission.job.languages().len() > 1 {
-        format!("Done. `patois train` on the same text with --out {} starts from here.\n", output::quoted(out))
+        let out = output::quoted(out);
+        format!("Done. With the same text and settings, `patois train --out {out}` starts from here.\n")
     } else {
         "Done. To prepare text for training, name both languages at once: they share their subwords.\n".into()
     });

@@ -1,4 +1,5 @@
-//! The `--out` of `train` and `corpus prepare`. It belongs to one set of training text, and to one process at a time.
+//! The `--out` of `train` and `corpus prepare`. It belongs to one process at a time, and once training has begun,
+//! to one set of training text.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -30,7 +31,8 @@ impl Marker {
         Self { version: MARKER_VERSION, mono: mono.collect(), parallel: job.data.parallel.iter().map(pair).collect() }
     }
 
-    fn check_against(&self, stored: &[u8], out: &Path) -> Result<()> {
+    /// What of the text is not as the `stored` marker has it.
+    fn difference(&self, stored: &[u8], out: &Path) -> Result<Option<String>> {
         let damaged = || format!("{} is damaged; {CURE}", out.join(MARKER).display());
         let stored: serde_json::Value = serde_json::from_slice(stored).with_context(damaged)?;
         let (name, version) = (out.display(), &stored["version"]);
@@ -41,15 +43,10 @@ impl Marker {
         );
         let stored = Self::deserialize(stored).with_context(damaged)?;
         let mut languages = self.mono.keys().chain(stored.mono.keys());
-        let difference = match languages.find(|&language| self.mono.get(language) != stored.mono.get(language)) {
-            Some(language) => format!("the monolingual text of `{language}`"),
-            None if self.parallel != stored.parallel => "the parallel text".into(),
-            None => return Ok(()),
-        };
-        bail!(
-            "{name} holds a run on other text ({difference} differs); {CURE}, or resume with the files that {} names",
-            out.join(JOB).display()
-        )
+        Ok(match languages.find(|&language| self.mono.get(language) != stored.mono.get(language)) {
+            Some(language) => Some(format!("the monolingual text of `{language}`")),
+            None => (self.parallel != stored.parallel).then(|| "the parallel text".into()),
+        })
     }
 }
 
@@ -84,11 +81,19 @@ impl RunFolder {
             outcome => outcome.with_context(unusable)?,
         }
         let (marker, stored) = (Marker::of(submission), fs::read(path.join(MARKER)).with_context(unusable)?);
-        if stored.is_empty() {
+        let difference = if stored.is_empty() { None } else { marker.difference(&stored, out)? };
+        if let Some(difference) = &difference {
+            ensure!(
+                !has_trained(&path),
+                "{name} holds a run on other text ({difference} differs); {CURE}, or give the text as it was when \
+                 that run began ({} names its files)",
+                out.join(JOB).display()
+            );
+        }
+        if stored.is_empty() || difference.is_some() {
             let line = serde_json::to_string(&marker)? + "\n";
-            file.write_all(line.as_bytes()).and_then(|()| file.sync_all()).with_context(unusable)?;
-        } else {
-            marker.check_against(&stored, out)?;
+            file.set_len(0).and_then(|()| file.write_all(line.as_bytes())).with_context(unusable)?;
+            file.sync_all().with_context(unusable)?;
         }
         Ok(Self { path, created, _marker: file })
     }
@@ -106,10 +111,6 @@ impl RunFolder {
         patois_corpus::write_atomically(&file, |file| Ok(file.write_all(job.to_toml()?.as_bytes())?))
     }
 
-    pub fn has_job(&self) -> bool {
-        self.path.join(JOB).exists()
-    }
-
     /// Undoes the claim on a folder in which training never began.
     pub fn release_if_unused(self) {
         if foreign_entry(&self.path).is_ok_and(|entry| entry.is_none()) {
@@ -117,6 +118,11 @@ impl RunFolder {
             let _ = self.created.iter().try_for_each(fs::remove_dir);
         }
     }
+}
+
+/// Until then a folder holds only prepared text, which is stored by content and so can serve no other text by mistake.
+pub fn has_trained(folder: &Path) -> bool {
+    ["metrics.jsonl", "model"].iter().any(|name| folder.join(name).exists())
 }
 
 /// The name of anything in the folder but the marker.

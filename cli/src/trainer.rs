@@ -79,7 +79,7 @@ pub struct Bench {
     /// Of the matrix products; auto is the fastest that the device has
     #[arg(long, default_value = "auto", value_parser = one_of::<Precision>(PRECISIONS))]
     precision: Precision,
-    /// Updates to time; use about 400 on a GPU
+    /// Updates to time: for unmt a multiple of --pool, and about 400 on a GPU
     #[arg(long, value_name = "N", default_value_t = 48, value_parser = value_parser!(u64).range(1..=1_000_000))]
     updates: u64,
     /// Steps whose back-translations are generated together

@@ -70,7 +70,8 @@ fn neither_a_kill_nor_an_unwritable_cache_changes_a_large_corpus() {
 
     // The file's hash is remembered by now, and must not outlive a change that keeps its size.
     sandbox.write("a", sandbox.read("a").replacen('a', "b", 1));
-    sandbox.run(&command("out")).exits(1, &["other text"]);
+    let changed = &sandbox.run(&command("out")).ok().json()["corpora"][0];
+    assert!(changed["shards"] != resumed["shards"] && shards(resumed) == shards(calm), "both are kept");
 }
 
 #[test]

@@ -75,6 +75,10 @@ pub fn checks(device: Device) -> Result<Vec<Check>> {
             Ok(measures)
         });
     }
+    if !claimed.device.is_cuda() {
+        // Its 8-bit translations round about as much as bf16.
+        checks.add("integer", || Ok(compare(&outcome(claimed.hardware(Precision::Integer))?, &plain, BF16)));
+    }
     if let tch::Device::Cuda(index) = claimed.device {
         let each = |ops: &dyn Ops| {
             let errors = ops::compare_kernels(ops, claimed.device).into_iter();

@@ -4,8 +4,10 @@ use std::any::Any;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use patois_job::Precision;
 use patois_kernels::collective::{Group, Rendezvous, nccl_version};
 use patois_kernels::shim::{self, Download, Gpu};
+use patois_model::Hardware;
 use patois_proto::trainer::Check;
 use tch::{Cuda, Device, Kind, Tensor};
 
@@ -37,13 +39,13 @@ fn libtorch() -> Result<String> {
 }
 
 fn cpu() -> Result<String> {
-    Ok(format!("{} cores, {}", thread::available_parallelism()?, multiply(Device::Cpu, shim::cpu_has_bf16())?))
+    Ok(format!("{} cores, {}", thread::available_parallelism()?, multiply(Device::Cpu)?))
 }
 
 fn gpu(index: usize) -> Result<String> {
     let Gpu { name, capability: (major, minor), memory_bytes, .. } = Gpu::describe(index)?;
     shim::set_cuda_device(index)?;
-    let precision = multiply(Device::Cuda(index), shim::cuda_has_bf16(index))?;
+    let precision = multiply(Device::Cuda(index))?;
     Ok(format!("{name}, compute capability {major}.{minor}, {} GiB, {precision}", memory_bytes >> 30))
 }
 
@@ -57,14 +59,19 @@ fn no_gpu() -> Result<String> {
     Ok(format!("libtorch sees none, so training uses the CPU{advice}"))
 }
 
-/// A product of small whole numbers, which both precisions get exactly.
-fn multiply(device: Device, bf16: bool) -> Result<&'static str> {
-    let (kind, name) = if bf16 { (Kind::BFloat16, "trains in bf16") } else { (Kind::Float, "trains in f32") };
-    let whole = Tensor::arange(64 * 64, (Kind::Int64, Device::Cpu)).remainder(3).view([64, 64]);
-    let matrix = shim::upload(&whole.to_kind(kind), device);
-    let product = Download::start(&matrix.f_matmul(&matrix)?)?.wait()?;
-    ensure!(product.to_kind(Kind::Int64) == whole.matmul(&whole), "a matrix product in {kind:?} came out wrong");
-    Ok(name)
+/// A product of small whole numbers, in the way that training would take it.
+fn multiply(device: Device) -> Result<String> {
+    let hardware = Hardware::new(device, Precision::Auto, 1);
+    let whole = Tensor::arange(64 * 64, (Kind::Int64, Device::Cpu)).remainder(3).view([1, 64, 64]);
+    let matrix = shim::upload(&whole.to_kind(hardware.kind), device);
+    let product = Download::start(&hardware.ops.products().batched(&matrix, &matrix))?.wait()?;
+    let name = match hardware.precision() {
+        Precision::Bf16 => "bf16",
+        Precision::Integer => "16-bit integers",
+        Precision::F32 | Precision::Auto => "f32",
+    };
+    ensure!(product.round().to_kind(Kind::Int64) == whole.bmm(&whole), "a matrix product in {name} came out wrong");
+    Ok(format!("trains in {name}"))
 }
 
 fn gloo() -> Result<String> {
