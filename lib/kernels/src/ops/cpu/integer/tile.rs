@@ -6,6 +6,8 @@ use super::pack::{Lines, PANEL, Words};
 
 /// Rows that are summed at once.
 const ROWS: usize = 4;
+/// Words in each turn of the inner loop, which is short of issue slots.
+const UNROLLED: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Instructions {
@@ -116,17 +118,15 @@ impl Part<'_> {
                     }
                 }
             }
-            for word in 0..self.a.depth {
-                let mut columns = [V::splat(0); PANELS];
-                for (panel, column) in columns.iter_mut().enumerate() {
-                    *column = V::load(b.add(panel * self.b.stride + word * PANEL));
+            let whole = self.a.depth - self.a.depth % UNROLLED;
+            let (steps, place) = ([row_step, self.b.stride], |word| (a.add(word * depth_step), b.add(word * PANEL)));
+            for first in (0..whole).step_by(UNROLLED) {
+                for word in 0..UNROLLED {
+                    add_word::<V, ROWS, PANELS, BYTES>(&mut sums, place(first + word), steps);
                 }
-                for (at, sums) in sums.iter_mut().enumerate() {
-                    let a = V::splat(*a.add(at * row_step + word * depth_step));
-                    for (sum, &b) in sums.iter_mut().zip(&columns) {
-                        *sum = sum.add_products::<BYTES>(a, b);
-                    }
-                }
+            }
+            for word in whole..self.a.depth {
+                add_word::<V, ROWS, PANELS, BYTES>(&mut sums, place(word), steps);
             }
             for (at, sums) in sums.iter().enumerate() {
                 for (panel, sum) in sums.iter().enumerate() {
@@ -156,6 +156,27 @@ impl Part<'_> {
                 *value = (sums.0[at] as f32 * scale).mul_add(*scales.add(at), *value);
             }
             output.copy_from(values.as_ptr(), count);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn add_word<V: Vector, const ROWS: usize, const PANELS: usize, const BYTES: bool>(
+    sums: &mut [[V; PANELS]; ROWS],
+    (a, b): (*const i32, *const i32),
+    [row_step, panel_step]: [usize; 2],
+) {
+    // SAFETY: as for a tile.
+    unsafe {
+        let mut columns = [V::splat(0); PANELS];
+        for (panel, column) in columns.iter_mut().enumerate() {
+            *column = V::load(b.add(panel * panel_step));
+        }
+        for (at, sums) in sums.iter_mut().enumerate() {
+            let a = V::splat(*a.add(at * row_step));
+            for (sum, &b) in sums.iter_mut().zip(&columns) {
+                *sum = sum.add_products::<BYTES>(a, b);
+            }
         }
     }
 }
