@@ -20,8 +20,12 @@ pub struct Job {
     pub time: Option<Duration>,
     /// The length of each training stage.
     pub steps: Option<u64>,
-    /// Trainers in the gang; by default, every free one.
+    /// The most trainers in the gang; by default, all.
     pub workers: Option<u32>,
+    /// With fewer trainers the job waits; by default, 1.
+    pub min_workers: Option<u32>,
+    /// A job of higher priority gets trainers first.
+    pub priority: i32,
     pub data: Data,
     pub tokenizer: TokenizerSettings,
     pub model: ModelSettings,
@@ -37,6 +41,8 @@ impl Default for Job {
             time: None,
             steps: None,
             workers: None,
+            min_workers: None,
+            priority: 0,
             data: Data::default(),
             tokenizer: TokenizerSettings::default(),
             model: ModelSettings::default(),

@@ -23,6 +23,8 @@ pub struct Flags {
     pub time: Option<Duration>,
     pub steps: Option<u64>,
     pub workers: Option<u32>,
+    pub min_workers: Option<u32>,
+    pub priority: Option<i32>,
     pub seed: Option<u64>,
     /// Dotted keys and their values, applied last.
     pub set: Vec<(String, String)>,
@@ -49,6 +51,8 @@ impl Job {
         job.recipe = flags.recipe.unwrap_or(job.recipe);
         job.seed = flags.seed.unwrap_or(job.seed);
         job.workers = flags.workers.or(job.workers);
+        job.min_workers = flags.min_workers.or(job.min_workers);
+        job.priority = flags.priority.unwrap_or(job.priority);
         let sets_length = flags.set.iter().any(|(key, _)| key == "time" || key == "steps");
         if flags.time.is_some() || flags.steps.is_some() || sets_length {
             (job.time, job.steps) = (flags.time, flags.steps);

@@ -12,6 +12,7 @@ use crate::{JOB_VERSION, Job, ModelSettings, Objective, Recipe, Schedule, TrainS
 const MAX_LANGUAGES: usize = 256;
 const MAX_LANGUAGE_NAME: usize = 32;
 const MAX_STEPS: u64 = 100_000_000;
+const MAX_WORKERS: u32 = 1024;
 const TIMES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
 
 impl Job {
@@ -32,7 +33,15 @@ impl Job {
             ensure!(TIMES.contains(&time), "`time` is {shown}; give a time from 1s to 365d, as in 15m");
         }
         within("steps", self.steps, 1..=MAX_STEPS)?;
-        within("workers", self.workers, 1..=1024)?;
+        within("workers", self.workers, 1..=MAX_WORKERS)?;
+        within("min_workers", self.min_workers, 1..=MAX_WORKERS)?;
+        if let (Some(least), Some(most)) = (self.min_workers, self.workers) {
+            ensure!(
+                least <= most,
+                "`min_workers` is {least}, but `workers`, the most, is {most}; lower the one or raise the other"
+            );
+        }
+        within("priority", Some(self.priority), -1000..=1000)?;
         // TOML's integers are signed.
         within("seed", Some(self.seed), 0..=i64::MAX as u64)?;
         within("data.max_words", Some(self.data.max_words), 1..=1000)?;

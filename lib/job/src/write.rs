@@ -14,7 +14,9 @@ const TOP: &[Key] = &[
     ("seed", "1", ""),
     ("time", "\"15m\"", "A bound on the whole job."),
     ("steps", "10000", "The length of each training stage, in place of `time`."),
-    ("workers", "2", "Trainers that work together; by default, every free one."),
+    ("workers", "2", "The most trainers that work together; by default, all."),
+    ("min_workers", "2", "With fewer trainers the job waits; by default, 1."),
+    ("priority", "0", "On a cluster, a job of higher priority gets trainers first."),
 ];
 const DATA: &[Key] = &[("max_words", "150", "Longer lines are dropped.")];
 const TOKENIZER: &[Key] = &[("vocabulary", "8000", "Subwords, shared by all languages.")];

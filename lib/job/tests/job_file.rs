@@ -54,10 +54,12 @@ fn every_bad_value_is_named_by_its_key() {
         train.learning_rate=inf train.label_smoothing=-0.1 train.pool=0 train.language_sampling=2 \
         train.checkpoint_steps=0 train.weights.mlm=-1 train.weights.mlm=[] train.weights.mlm=[[0.5,1],[0.5,0]] \
         train.weights.back_translate=[[2,1]] data.mono.en=[] data.mono.en=- data.mono.en=['a','a'] \
-        data.parallel=[{en='a'}] data.valid=[{hsb='a',en='b'}] version=7";
+        data.parallel=[{en='a'}] data.valid=[{hsb='a',en='b'}] version=7 min_workers=0 min_workers=1025 \
+        priority=1001 priority=-1001";
     for text in out_of_range.split_whitespace() {
         assert_refused(DATA, &[text], &[&format!("`{}`", text.split_once('=').unwrap().0)]);
     }
+    assert_refused(DATA, &["workers=2", "min_workers=3"], &["`min_workers` is 3", "`workers`, the most, is 2"]);
     assert_refused(DATA, &["model.width=48", "model.heads=4"], &["multiple of 32", "64"]);
     assert_refused(DATA, &["data.mono.a/b=x"], &["\"a/b\""]);
     assert_refused(DATA, &["model.widht=64"], &["--set model.widht=64", "unknown key", "`width`"]);
@@ -83,6 +85,20 @@ fn flags_add_files_and_replace_settings() {
 }
 
 #[test]
+fn a_jobs_size_and_priority_come_from_flags_then_the_file_then_defaults() {
+    let chosen = |top: &str, flags| {
+        let (job, _) = assemble(format!("{top}{DATA}"), flags).unwrap();
+        (job.min_workers, job.workers, job.priority)
+    };
+    let top = "workers = 4\nmin_workers = 4\npriority = 7\n";
+    assert_eq!(chosen("", Flags::default()), (None, None, 0));
+    assert_eq!(chosen("min_workers = 9\n", Flags::default()), (Some(9), None, 0));
+    assert_eq!(chosen(top, Flags::default()), (Some(4), Some(4), 7));
+    let flags = Flags { workers: Some(2), min_workers: Some(1), priority: Some(-1000), ..Flags::default() };
+    assert_eq!(chosen(top, flags), (Some(1), Some(2), -1000));
+}
+
+#[test]
 fn a_pair_keeps_its_order_and_the_commas_of_its_paths() {
     let pair = parse_aligned("en=a,b.txt,de=c=d.txt").unwrap();
     assert_eq!(Vec::from_iter(pair), [("en".into(), "a,b.txt".into()), ("de".into(), "c=d.txt".into())]);
@@ -97,7 +113,7 @@ fn a_written_job_loads_as_itself_from_another_folder() {
         model.layers=2 model.heads=4 model.dropout=0 train.tokens=500 train.learning_rate=3e-4 train.pool=4 \
         train.label_smoothing=0.2 train.language_sampling=0.5 train.precision=bf16 train.checkpoint_steps=7 \
         train.weights.back_translate=[[0,0],[0.5,1]] data.mono.pt-BR=it's\\\"ž\".txt \
-        data.parallel=[{hsb='p',de='q'},{de='r',dsb='s'}] data.valid=[{hsb='v',dsb='w'}]";
+        data.parallel=[{hsb='p',de='q'},{de='r',dsb='s'}] data.valid=[{hsb='v',dsb='w'}] min_workers=2 priority=-5";
     for settings in [vec![], vec!["steps=5"], everything.split_whitespace().collect()] {
         let (job, _) = assemble(DATA, setting(&settings)).unwrap();
         let (loaded, _) = assemble(job.to_toml().unwrap(), Flags::default()).unwrap();

@@ -69,10 +69,14 @@ fn the_outline_is_what_runs() {
 }
 
 #[test]
-fn keys_follow_content_and_settings_but_not_paths_workers_or_steps() {
+fn keys_follow_content_and_settings_but_not_paths_workers_priority_or_steps() {
     let before_publishing = |text: &str| keys(text).split_last().unwrap().1.to_vec();
     let plain = before_publishing(&format!("steps = 10\n{PARALLEL}"));
     assert_eq!(plain, before_publishing(&format!("steps = 99\nworkers = 3\n{PARALLEL}")));
+    for rest in [format!("time = '1h'\n{MONO}{VALID}"), format!("recipe = 'xlm'\n{MONO}{PARALLEL}")] {
+        let placed = format!("workers = 8\nmin_workers = 2\npriority = 5\n{rest}");
+        assert_eq!(before_publishing(&placed), before_publishing(&rest));
+    }
     let edited = before_publishing(&format!("steps = 10\n{PARALLEL}[model]\ndropout = 0.3\n"));
     assert!(edited[..3] == plain[..3] && edited[3] != plain[3]);
     let other_text = before_publishing(&format!("steps = 10\n{}", PARALLEL.replace("pa.txt", "new.txt")));
