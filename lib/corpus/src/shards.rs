@@ -1,11 +1,10 @@
 //! Token shards, memory-mapped. A file holds, all little-endian:
 //!
 //! - the magic word and the version (u64);
-//! - the ids (u32) row by row and side by side, padded to a multiple of 8 bytes;
-//! - where each sentence starts among the ids, and where the last one ends (u64);
-//! - the tokens of each side, the number of sides, the number of rows (u64), and the magic word again.
+//! - each sentence's ids and then its checksum (u32), row by row and side by side, padded to a multiple of 8 bytes;
+//! - where each sentence starts among those, and where the last one ends (u64);
+//! - the footer: the tokens of each side, the number of sides, the number of rows, and a checksum of these (u64).
 
-use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,11 +13,13 @@ use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, try_cast_slice};
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::damaged::{damaged, open_stored, other_version};
 use crate::{Rows, Tokenizer, write_atomically};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PATOISTK");
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const HEADER_BYTES: usize = 16;
 const _: () = assert!(cfg!(target_endian = "little"), "shards are used as they lie on disk");
 
@@ -73,11 +74,22 @@ pub fn write_shard(rows: impl Iterator<Item = Result<Vec<Vec<u32>>>>, out: &Path
     })
 }
 
+/// Covers the sentence's place too, so that a damaged table cannot pass one sentence off as another.
+fn sentence_checksum(ids: &[u32], place: usize) -> u32 {
+    xxh3_64_with_seed(cast_slice(ids), place as u64) as u32
+}
+
+/// Covers the version too, which tells a damaged header from that of another version.
+fn footer_checksum(counts: &[u64]) -> u64 {
+    xxh3_64_with_seed(cast_slice(counts), VERSION)
+}
+
 struct Writer<'a> {
     file: &'a mut dyn Write,
     path: &'a Path,
     max_tokens: usize,
-    ids: u64,
+    /// The ids and checksums written.
+    written: u64,
     starts: Vec<u64>,
     encoded: &'a mut Encoded,
 }
@@ -90,42 +102,42 @@ impl Writer<'_> {
             encoded.tokens = vec![0; sides];
         }
         ensure!(sides > 0 && sides == encoded.tokens.len(), "the rows of {} differ in sides", self.path.display());
-        let lengths = bounds.windows(2).map(|sentence| sentence[1] - sentence[0]);
-        if lengths.clone().any(|length| length > self.max_tokens) {
+        let sentences = bounds.windows(2).map(|sentence| &ids[sentence[0]..sentence[1]]);
+        if sentences.clone().any(|sentence| sentence.len() > self.max_tokens) {
             encoded.too_many_tokens += 1;
             return Ok(());
         }
-        for (length, tokens) in lengths.zip(&mut encoded.tokens) {
-            self.ids += length as u64;
-            self.starts.push(self.ids);
-            *tokens += length as u64;
-            encoded.longest = encoded.longest.max(length as u32);
+        for (sentence, tokens) in sentences.zip(&mut encoded.tokens) {
+            self.file.write_all(cast_slice(sentence))?;
+            self.file.write_all(&sentence_checksum(sentence, self.starts.len() - 1).to_le_bytes())?;
+            self.written += sentence.len() as u64 + 1;
+            self.starts.push(self.written);
+            *tokens += sentence.len() as u64;
+            encoded.longest = encoded.longest.max(sentence.len() as u32);
         }
         encoded.sentences += 1;
-        self.write(cast_slice(&ids[bounds[0]..bounds[sides]]))
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).with_context(|| format!("cannot write {}", self.path.display()))
+        Ok(())
     }
 }
 
 fn write(max_tokens: usize, path: &Path, push_rows: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Encoded> {
     let mut encoded = Encoded::default();
     write_atomically(path, |file| {
-        let mut writer = Writer { file, path, max_tokens, ids: 0, starts: vec![0], encoded: &mut encoded };
-        writer.write(cast_slice(&[MAGIC, VERSION]))?;
+        file.write_all(cast_slice(&[MAGIC, VERSION]))?;
+        let mut writer = Writer { file, path, max_tokens, written: 0, starts: vec![0], encoded: &mut encoded };
         push_rows(&mut writer)?;
-        writer.write(&[0; 4][..4 * (writer.ids % 2) as usize])?;
-        let mut table = std::mem::take(&mut writer.starts);
-        table.extend(&writer.encoded.tokens);
-        table.extend([writer.encoded.tokens.len() as u64, writer.encoded.sentences, MAGIC]);
-        writer.write(cast_slice(&table))
+        let Writer { file, written, starts, encoded, .. } = writer;
+        file.write_all(&[0; 4][..4 * (written % 2) as usize])?;
+        file.write_all(cast_slice(&starts))?;
+        let mut footer = [&encoded.tokens[..], &[encoded.tokens.len() as u64, encoded.sentences]].concat();
+        footer.push(footer_checksum(&footer));
+        Ok(file.write_all(cast_slice(&footer))?)
     })?;
     Ok(encoded)
 }
 
 struct Shard {
+    path: PathBuf,
     map: Mmap,
     rows: u64,
     tokens: Vec<u64>,
@@ -135,42 +147,45 @@ struct Shard {
 
 impl Shard {
     fn open(path: &Path) -> Result<Self> {
-        let name = path.display();
-        let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+        let file = open_stored(path)?;
         // SAFETY: a shard is never changed in place; a new one replaces it by a rename.
         #[allow(unsafe_code)]
-        let map = unsafe { Mmap::map(&file) }.with_context(|| format!("cannot map {name}"))?;
-        let damaged = || format!("{name} is truncated or damaged: prepare the corpus again");
-        let header: &[u64] = cast_slice(map.get(..HEADER_BYTES).with_context(damaged)?);
-        ensure!(header[0] == MAGIC, "{name} is not a token shard");
-        ensure!(
-            header[1] == VERSION,
-            "{name} has version {}, and this Patois reads version {VERSION}: prepare the corpus again",
-            header[1]
-        );
-        Self::from_footer(map).with_context(damaged)
+        let map = unsafe { Mmap::map(&file) }.with_context(|| format!("cannot map {}", path.display()))?;
+        let header = map.get(..HEADER_BYTES).ok_or_else(|| damaged(path, "it is truncated"))?;
+        let &[MAGIC, version] = cast_slice(header) else { return Err(damaged(path, "it is not a token shard")) };
+        match (Self::from_footer(path, map), version) {
+            (Some(shard), VERSION) => Ok(shard),
+            (Some(_), _) => Err(damaged(path, "its header is corrupt")),
+            (None, VERSION) => Err(damaged(path, "it is truncated, or its footer is corrupt")),
+            (None, _) => Err(other_version(path, version, VERSION)),
+        }
     }
 
-    /// `None` unless the counts at the end of the file account for its exact length.
-    fn from_footer(map: Mmap) -> Option<Self> {
-        let words: &[u64] = try_cast_slice(&map[HEADER_BYTES..]).ok()?;
-        let [words @ .., sides, rows, MAGIC] = words else { return None };
-        let (words, tokens) = words.split_at(words.len().checked_sub(*sides as usize)?);
-        let (ids, starts) =
-            words.split_at(words.len().checked_sub(rows.checked_mul(*sides)?.checked_add(1)? as usize)?);
+    /// `None` unless the footer is intact and accounts for the file's exact length.
+    fn from_footer(path: &Path, map: Mmap) -> Option<Self> {
+        let (checksum, words) = try_cast_slice::<_, u64>(&map[HEADER_BYTES..]).ok()?.split_last()?;
+        let &[sides, rows] = words.last_chunk()?;
+        let (words, counts) = words.split_at((words.len() - 2).checked_sub(sides as usize)?);
+        if footer_checksum(counts) != *checksum {
+            return None;
+        }
+        let (ids, starts) = words.split_at(words.len().checked_sub(rows.checked_mul(sides)?.checked_add(1)? as usize)?);
         if starts.last()?.div_ceil(2) != ids.len() as u64 {
             return None;
         }
         let starts = HEADER_BYTES + size_of_val(ids)..HEADER_BYTES + size_of_val(words);
-        Some(Self { rows: *rows, tokens: tokens.to_vec(), starts, map })
+        Some(Self { path: path.into(), rows, tokens: counts[..sides as usize].to_vec(), starts, map })
     }
 
-    fn sentence(&self, row: usize, side: usize) -> &[u32] {
-        assert!(side < self.tokens.len(), "the corpus has no side {side}");
+    fn sentence(&self, row: usize, side: usize) -> Result<&[u32]> {
+        ensure!(side < self.tokens.len(), "{} has no side {side}", self.path.display());
         let ids: &[u32] = cast_slice(&self.map[HEADER_BYTES..self.starts.start]);
         let starts: &[u64] = cast_slice(&self.map[self.starts.clone()]);
-        let sentence = row * self.tokens.len() + side;
-        &ids[starts[sentence] as usize..starts[sentence + 1] as usize]
+        let place = row * self.tokens.len() + side;
+        match ids.get(starts[place] as usize..starts[place + 1] as usize) {
+            Some([sentence @ .., checksum]) if sentence_checksum(sentence, place) == *checksum => Ok(sentence),
+            _ => Err(damaged(&self.path, format!("row {row} does not match its checksum"))),
+        }
     }
 }
 
@@ -217,9 +232,9 @@ impl Shards {
         if self.is_empty() { 0 } else { self.tokens[side] }
     }
 
-    /// Without `EOS`. Panics if there is no such row or side.
-    pub fn sentence(&self, index: u64, side: usize) -> &[u32] {
-        assert!(index < self.rows, "the corpus has no row {index}");
+    /// Without `EOS`. Checked at each call, so that damage gives [`crate::Damaged`] and never other ids.
+    pub fn sentence(&self, index: u64, side: usize) -> Result<&[u32]> {
+        ensure!(index < self.rows, "the corpus has no row {index}");
         let (first_row, shard) = &self.shards[self.shards.partition_point(|(first_row, _)| *first_row <= index) - 1];
         shard.sentence((index - first_row) as usize, side)
     }

@@ -1,18 +1,20 @@
 //! A cleaned corpus on disk: shards of tab-separated rows, and a manifest that is written last.
 
-use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 use crate::blocks::{Blocks, line_ranges};
+use crate::damaged::{damaged, open_stored, other_version};
 use crate::duplicates::Spooled;
 use crate::text::{composed, count_words, push_single_spaced};
 use crate::write_atomically;
 
-const VERSION: u32 = 1;
+const VERSION: u64 = 2;
 const MANIFEST: &str = "text.json";
 
 /// Successive rows in the normal form, each a line with a tab between its sides.
@@ -37,46 +39,93 @@ impl Rows {
     }
 }
 
+/// What a shard's content must come to.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Seal {
+    bytes: u64,
+    checksum: u64,
+}
+
+#[derive(Default)]
+struct Tally {
+    bytes: u64,
+    hash: Xxh3Default,
+}
+
+impl Tally {
+    fn of(file: impl Read) -> io::Result<Self> {
+        let (mut file, mut tally) = (BufReader::with_capacity(1 << 17, file), Self::default());
+        while let bytes @ [_, ..] = file.fill_buf()? {
+            tally.add(bytes);
+            file.consume(file.buffer().len());
+        }
+        Ok(tally)
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
+        self.hash.update(bytes);
+    }
+
+    fn seal(&self) -> Seal {
+        Seal { bytes: self.bytes, checksum: self.hash.digest() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Manifest {
-    version: u32,
     sides: usize,
     rows: u64,
-    shard_bytes: Vec<u64>,
+    shards: Vec<Seal>,
 }
 
 impl Manifest {
-    fn load(folder: &Path) -> Result<Self> {
-        let path = folder.join(MANIFEST);
-        let unreadable = || format!("cannot read {}: prepare the corpus again", path.display());
-        let json: serde_json::Value =
-            serde_json::from_slice(&fs::read(&path).with_context(unreadable)?).with_context(unreadable)?;
-        ensure!(
-            json["version"] == VERSION,
-            "{} has version {}, and this Patois reads version {VERSION}: prepare the corpus again",
-            path.display(),
-            json["version"]
-        );
-        serde_json::from_value(json).with_context(unreadable)
+    /// Covers the version too, which tells a damaged version from another one.
+    fn checksum(&self) -> u64 {
+        let shards = self.shards.iter().flat_map(|shard| [shard.bytes, shard.checksum]);
+        let numbers = Vec::from_iter([self.sides as u64, self.rows].into_iter().chain(shards));
+        xxh3_64_with_seed(bytemuck::cast_slice(&numbers), VERSION)
     }
 
+    fn save(&self, folder: &Path) -> Result<()> {
+        let json = serde_json::json!({"version": VERSION, "checksum": self.checksum(), "corpus": self});
+        write_atomically(&folder.join(MANIFEST), |file| Ok(serde_json::to_writer(file, &json)?))
+    }
+
+    fn load(folder: &Path) -> Result<Self> {
+        let (path, mut bytes) = (folder.join(MANIFEST), Vec::new());
+        open_stored(&path)?.read_to_end(&mut bytes).with_context(|| unreadable(&path))?;
+        let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let intact = Self::deserialize(&json["corpus"]).ok().filter(|manifest| json["checksum"] == manifest.checksum());
+        match (intact, json["version"].as_u64()) {
+            (Some(manifest), Some(VERSION)) => Ok(manifest),
+            (None, Some(version)) if version != VERSION => Err(other_version(&path, version, VERSION)),
+            _ => Err(damaged(&path, "it is truncated or corrupt")),
+        }
+    }
+
+    /// The whole shard is checked first, since its readers rely on rows in the normal form.
     fn rows(&self, folder: &Path, shard: usize) -> Result<impl Iterator<Item = Result<Rows>> + use<>> {
         let path = shard_path(folder, shard);
-        let expected =
-            *self.shard_bytes.get(shard).with_context(|| format!("{} has no shard {shard}", folder.display()))?;
-        let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        let found = file.metadata()?.len();
-        ensure!(
-            found == expected,
-            "{} is truncated or damaged ({found} bytes, not {expected}): prepare the corpus again",
-            path.display()
-        );
+        let expected = *self.shards.get(shard).with_context(|| format!("{} has no shard {shard}", folder.display()))?;
+        let mut file = open_stored(&path)?;
+        let found = Tally::of(&file).with_context(|| unreadable(&path))?.seal();
+        if found.bytes < expected.bytes {
+            return Err(damaged(&path, format!("it is truncated to {} of {} bytes", found.bytes, expected.bytes)));
+        }
+        ensure!(found == expected, damaged(&path, "it does not match its checksum"));
+        file.rewind().with_context(|| unreadable(&path))?;
         let sides = self.sides;
-        let rows = move |block: Vec<u8>| anyhow::Ok(Rows { text: simdutf8::basic::from_utf8(&block)?.into(), sides });
         Ok(Blocks::new(file).map(move |block| {
-            block.map_err(Into::into).and_then(rows).with_context(|| format!("cannot read {}", path.display()))
+            let block = block.with_context(|| unreadable(&path))?;
+            let text = simdutf8::basic::from_utf8(&block).map_err(|_| damaged(&path, "it is not UTF-8"))?;
+            Ok(Rows { text: text.into(), sides })
         }))
     }
+}
+
+fn unreadable(path: &Path) -> String {
+    format!("cannot read {}", path.display())
 }
 
 fn shard_path(folder: &Path, shard: usize) -> PathBuf {
@@ -92,11 +141,11 @@ pub(crate) fn write_text_shards(
     folder: &Path,
 ) -> Result<(u32, Vec<u64>)> {
     let write = |(shard, range)| {
-        let (path, mut bytes, mut repeated_words) = (shard_path(folder, shard), 0, vec![0; sides]);
+        let (path, mut tally, mut repeated_words) = (shard_path(folder, shard), Tally::default(), vec![0; sides]);
         write_atomically(&path, |file| {
             let copied = rows.read(range, |row, is_first| {
                 if is_first {
-                    bytes += row.len() as u64;
+                    tally.add(row);
                     return file.write_all(row);
                 }
                 for (words, side) in repeated_words.iter_mut().zip(String::from_utf8_lossy(row).split('\t')) {
@@ -104,15 +153,14 @@ pub(crate) fn write_text_shards(
                 }
                 Ok(())
             });
-            copied.with_context(|| format!("cannot write {}", path.display()))
+            copied.with_context(|| format!("cannot read the scratch file in {}", folder.display()))
         })?;
-        Ok((bytes, repeated_words))
+        Ok((tally.seal(), repeated_words))
     };
     let written: Vec<_> = rows.split(shard_lines).into_par_iter().enumerate().map(write).collect::<Result<_>>()?;
     if !written.is_empty() {
-        let shard_bytes = written.iter().map(|(bytes, _)| *bytes).collect();
-        let manifest = Manifest { version: VERSION, sides, rows: rows.distinct(), shard_bytes };
-        write_atomically(&folder.join(MANIFEST), |file| Ok(serde_json::to_writer(file, &manifest)?))?;
+        let shards = written.iter().map(|(seal, _)| *seal).collect();
+        Manifest { sides, rows: rows.distinct(), shards }.save(folder)?;
     }
     Ok((written.len() as u32, (0..sides).map(|side| written.iter().map(|(_, words)| words[side]).sum()).collect()))
 }
@@ -131,7 +179,7 @@ pub fn sample(cleaned: &Path, side: usize, lines: usize) -> Result<Vec<String>> 
     let mut chosen = Vec::with_capacity(wanted as usize);
     // Each row earns `wanted` and a choice costs `rows`, which spreads the choices without rounding.
     let mut credit = manifest.rows / 2;
-    for shard in 0..manifest.shard_bytes.len() {
+    for shard in 0..manifest.shards.len() {
         for rows in manifest.rows(cleaned, shard)? {
             for mut row in rows?.iter() {
                 credit += wanted;

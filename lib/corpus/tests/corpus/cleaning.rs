@@ -125,13 +125,3 @@ fn unusable_corpora_are_refused() {
     assert_refused(clean(&[vec![long]], &RULES, &out), &["long.txt", "2 lines read, 1 blank, 1 too_long"]);
     assert_eq!(fs::read_dir(&out).unwrap().count(), 0);
 }
-
-#[test]
-fn damaged_text_shards_are_refused() {
-    let folder = tempdir().unwrap();
-    clean(&[vec![file(&folder, "a", "one\ntwo\n")]], &RULES, folder.path()).unwrap();
-    file(&folder, "text-00000.tsv", "one\n");
-    assert_refused(text_shard(folder.path(), 0), &["text-00000.tsv", "truncated"]);
-    file(&folder, "text.json", r#"{"version": 7}"#);
-    assert_refused(text_shard(folder.path(), 0), &["text.json", "version 7"]);
-}

@@ -1,6 +1,7 @@
 //! The crate through its public interface, in one binary to keep linking short.
 
 mod cleaning;
+mod damage;
 mod reading;
 mod shards;
 mod subwords;

@@ -1,9 +1,7 @@
-use std::fs;
-
 use patois_corpus::{Encoded, Rows, Shards, Tokenizer, encode_shard, write_shard};
 use tempfile::tempdir;
 
-use crate::{assert_refused, file, sentences};
+use crate::{assert_refused, sentences};
 
 #[test]
 fn rows_come_back_across_shards_with_empty_ones_between() {
@@ -17,8 +15,10 @@ fn rows_come_back_across_shards_with_empty_ones_between() {
     let shards = Shards::open(&files).unwrap();
     assert_eq!((shards.len(), shards.tokens(0), shards.tokens(1)), (9, 36, 9));
     for (index, row) in (0..).zip(&rows) {
-        assert_eq!([shards.sentence(index, 0), shards.sentence(index, 1)], row[..]);
+        assert_eq!([0, 1].map(|side| shards.sentence(index, side).unwrap()), row[..]);
     }
+    assert_refused(shards.sentence(9, 0), &["no row 9"]);
+    assert_refused(shards.sentence(0, 2), &["no side 2"]);
     assert_eq!(Shards::open(&files[..1]).unwrap().tokens(1), 0);
 }
 
@@ -30,19 +30,5 @@ fn a_row_is_dropped_whole_when_a_side_has_too_many_tokens() {
     let rows = [Ok(Rows::new([["ka", "ka ka ka ka"], ["ka ka ka", "ka"]]))];
     let encoded = encode_shard(rows.into_iter(), &tokenizer, 3, &path).unwrap();
     assert_eq!(encoded, Encoded { sentences: 1, tokens: vec![3, 1], too_many_tokens: 1, longest: 3 });
-    assert_eq!(tokenizer.decode(Shards::open(&[path]).unwrap().sentence(0, 0)).unwrap(), "ka ka ka");
-}
-
-#[test]
-fn every_truncation_and_other_versions_are_refused() {
-    let folder = tempdir().unwrap();
-    let whole = folder.path().join("whole");
-    write_shard((1..4).map(|length| Ok(vec![vec![5; length]])), &whole).unwrap();
-    let mut bytes = fs::read(&whole).unwrap();
-    for length in 0..bytes.len() {
-        assert_refused(Shards::open(&[file(&folder, "cut.bin", &bytes[..length])]), &["cut.bin", "truncated"]);
-    }
-    bytes[8] = 9;
-    assert_refused(Shards::open(&[file(&folder, "new.bin", &bytes)]), &["new.bin", "version 9"]);
-    assert_refused(Shards::open(&[file(&folder, "text", "some words in a text file")]), &["not a token shard"]);
+    assert_eq!(tokenizer.decode(Shards::open(&[path]).unwrap().sentence(0, 0).unwrap()).unwrap(), "ka ka ka");
 }

@@ -87,7 +87,7 @@ fn shards_hold_the_ids_of_the_saved_file_whatever_words_came_before() {
             let shards = Shards::open(std::slice::from_ref(&shard)).unwrap();
             for (at, line) in lines.iter().enumerate() {
                 let expected = other.encode(line.as_str(), false).unwrap();
-                assert_eq!(shards.sentence(at as u64 / 2, at % 2), expected.get_ids(), "{line:?}");
+                assert_eq!(shards.sentence(at as u64 / 2, at % 2).unwrap(), expected.get_ids(), "{line:?}");
             }
         }
     }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{Finished, Job, Mode, Stage, Submission, Work};
 
 /// Raised whenever a stage would give another result from the same settings, so that old output is not reused.
-const STAGE_VERSION: u32 = 1;
+const STAGE_VERSION: u32 = 2;
 
 pub enum Halt {
     Next(Box<Stage>),
