@@ -76,8 +76,45 @@ pub enum Command {
     },
     /// Show a job's progress until it ends; fails unless the job is done
     Wait(Target),
+    /// Save a job's state and free its trainers
+    Pause(Target),
+    /// Queue a paused job again
+    Resume(Target),
     /// Stop a job
     Cancel(Target),
+    /// List the checkpoints of a run's folder or of a cluster's job
+    Checkpoints {
+        #[arg(value_name = "RUN|ID")]
+        of: PathBuf,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+    /// List a cluster's workers
+    Workers(ClientArgs),
+    /// Move all work off a worker or host, and give it no more
+    Drain(NodeArgs),
+    /// Let a drained or quarantined worker or host work again
+    Undrain(NodeArgs),
+    /// Print what has lately happened in a cluster
+    Events {
+        #[command(flatten)]
+        client: ClientArgs,
+        /// Keep printing
+        #[arg(short, long, conflicts_with = "json")]
+        follow: bool,
+    },
+    /// Remove finished stages' drafts and intermediate checkpoints from a cluster's storage
+    Gc {
+        /// Only list what would go
+        #[arg(long)]
+        dry_run: bool,
+        /// Also forget jobs that ended this long ago, such as 7d, and remove the stages and uploads that only they
+        /// use. Their models stay in runs/
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
     /// Copy a finished job's model and metrics to this machine
     Download {
         #[command(flatten)]
@@ -112,6 +149,9 @@ pub enum Command {
         /// The address at which other workers reach this one
         #[arg(long, value_name = "HOST", default_value = patois_agent::DEFAULT_ADVERTISE)]
         advertise: String,
+        /// For `patois workers` and `patois drain` [default: the host's name and the process id]
+        #[arg(long, value_parser = name)]
+        name: Option<String>,
     },
     /// Check libraries, devices, collectives and storage
     Doctor(doctor::Doctor),
@@ -170,9 +210,15 @@ pub struct JobArgs {
     /// The length of each training stage
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     steps: Option<u64>,
-    /// Trainers that work together [default: one for each device]
+    /// The most trainers that work together [default: one for each device]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     workers: Option<u32>,
+    /// The fewest with which the job trains [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    min_workers: Option<u32>,
+    /// On a cluster, a job takes trainers from those of lower priority [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
     /// Decides the first weights, the order of the text and its noise [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
     seed: Option<u64>,
@@ -193,8 +239,8 @@ impl JobArgs {
     }
 
     fn split(self) -> (Option<PathBuf>, Flags) {
-        let Self { file, mono, parallel, valid, recipe, time, steps, workers, seed, set } = self;
-        (file, Flags { mono, parallel, valid, recipe, time, steps, workers, seed, set })
+        let Self { file, mono, parallel, valid, recipe, time, steps, workers, min_workers, priority, seed, set } = self;
+        (file, Flags { mono, parallel, valid, recipe, time, steps, workers, min_workers, priority, seed, set })
     }
 }
 
@@ -234,6 +280,19 @@ pub struct Target {
     pub id: String,
     #[command(flatten)]
     pub client: ClientArgs,
+}
+
+#[derive(Args)]
+pub struct NodeArgs {
+    /// A worker's name or host, as `workers` prints them
+    pub node: String,
+    #[command(flatten)]
+    pub client: ClientArgs,
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_word = (1..=100).contains(&text.len()) && !text.chars().any(|c| c.is_whitespace() || c.is_control());
+    if is_word { Ok(text.into()) } else { Err("give one word of at most 100 bytes") }
 }
 
 fn folder(text: &str) -> Result<PathBuf, &'static str> {

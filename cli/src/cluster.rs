@@ -1,8 +1,8 @@
-//! The commands that talk to a coordinator.
+//! The commands for a cluster's jobs.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use patois_coordinator::Client;
 use patois_job::Submission;
 use patois_proto::{State, Status};
@@ -13,7 +13,7 @@ use crate::output;
 use crate::progress::{Display, describe, ensure_done};
 
 impl ClientArgs {
-    async fn connect(&self) -> Result<Client> {
+    pub async fn connect(&self) -> Result<Client> {
         Client::connect(&self.cluster.urls).await
     }
 }
@@ -25,8 +25,11 @@ pub async fn submit(submission: Submission, client: ClientArgs) -> Result<()> {
 
 pub async fn jobs(client: ClientArgs) -> Result<()> {
     let jobs = client.connect().await?.jobs().await?;
-    let header = ["id", "state", "workers", "progress"].map(String::from);
-    let rows = jobs.iter().map(|job| [job.id.clone(), job.state.to_string(), job.workers.to_string(), describe(job)]);
+    let header = ["id", "state", "priority", "workers", "progress"].map(String::from);
+    let row = |job: &Status| {
+        [job.id.clone(), job.state.to_string(), job.priority.to_string(), job.workers.to_string(), describe(job)]
+    };
+    let rows = jobs.iter().map(row);
     output::result(client.json, &jobs, &output::table([header].into_iter().chain(rows)))
 }
 
@@ -37,6 +40,8 @@ pub async fn status(Target { id, client }: Target) -> Result<()> {
         ("state", status.state.to_string()),
         ("progress", describe(&Status { reason: String::new(), ..status.clone() })),
         ("workers", status.workers.to_string()),
+        ("straggler", status.straggler.clone()),
+        ("priority", status.priority.to_string()),
         ("restarts", status.restarts.to_string()),
         ("reason", status.reason.clone()),
     ];
@@ -44,7 +49,8 @@ pub async fn status(Target { id, client }: Target) -> Result<()> {
     output::result(client.json, &status, &output::table(rows))
 }
 
-pub async fn logs(Target { id, client }: Target, follow: bool) -> Result<()> {
+/// A job's, or the cluster's events.
+pub async fn logs(id: Option<&str>, client: ClientArgs, follow: bool) -> Result<()> {
     let mut lines = Vec::new();
     let each = |line: &str| {
         if !client.json {
@@ -53,7 +59,7 @@ pub async fn logs(Target { id, client }: Target, follow: bool) -> Result<()> {
         lines.push(line.to_owned());
         Ok(())
     };
-    client.connect().await?.logs(&id, follow, each).await?;
+    client.connect().await?.logs(id, follow, each).await?;
     output::result(client.json, &lines, "")
 }
 
@@ -70,6 +76,19 @@ pub async fn cancel(Target { id, client }: Target) -> Result<()> {
     if status.state != State::Cancelled {
         output::note("The job had already ended, so nothing was cancelled.\n");
     }
+    print_state(&status, client.json)
+}
+
+pub async fn pause(Target { id, client }: Target) -> Result<()> {
+    let status = client.connect().await?.pause(&id).await?;
+    ensure!(!status.state.has_ended(), "job {id} cannot be paused, as its state is {}", status.state);
+    print_state(&status, client.json)
+}
+
+pub async fn resume(Target { id, client }: Target) -> Result<()> {
+    let status = client.connect().await?.resume(&id).await?;
+    let cure = if status.state == State::Done { "" } else { "; submit it again to carry on" };
+    ensure!(!status.state.has_ended(), "job {id} cannot be resumed, as its state is {}{cure}", status.state);
     print_state(&status, client.json)
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod cluster;
 mod doctor;
+mod operate;
 mod output;
 mod prepare;
 mod progress;
@@ -43,16 +44,24 @@ fn run(command: Command) -> Result<()> {
         Command::Submit { job, client } => block_on(cluster::submit(check::submission(job.assemble()?)?, client)),
         Command::Jobs(client) => block_on(cluster::jobs(client)),
         Command::Status(target) => block_on(cluster::status(target)),
-        Command::Logs { target, follow } => block_on(cluster::logs(target, follow)),
+        Command::Logs { target, follow } => block_on(cluster::logs(Some(&target.id), target.client, follow)),
+        Command::Events { client, follow } => block_on(cluster::logs(None, client, follow)),
+        Command::Pause(target) => block_on(cluster::pause(target)),
+        Command::Resume(target) => block_on(cluster::resume(target)),
+        Command::Checkpoints { of, client } => block_on(operate::checkpoints(&of, client)),
+        Command::Workers(client) => block_on(operate::workers(client)),
+        Command::Drain(node) => block_on(operate::drain(node, true)),
+        Command::Undrain(node) => block_on(operate::drain(node, false)),
+        Command::Gc { dry_run, older_than, client } => block_on(operate::gc(dry_run, older_than, client)),
         Command::Wait(target) => block_on(cluster::wait(target)),
         Command::Cancel(target) => block_on(cluster::cancel(target)),
         Command::Download { target, run } => block_on(cluster::download(target, &run)),
         Command::Coordinator { etcd, listen, http, root } => {
             block_on(patois_coordinator::serve(patois_coordinator::Options { etcd, listen, http, root }))
         }
-        Command::Worker { cluster, devices, http, advertise } => {
+        Command::Worker { cluster, devices, http, advertise, name } => {
             let (coordinators, devices) = (cluster.urls, devices.chosen());
-            block_on(patois_agent::work(patois_agent::Options { coordinators, devices, http, advertise }))
+            block_on(patois_agent::work(patois_agent::Options { coordinators, devices, http, advertise, name }))
         }
         Command::Doctor(doctor) => doctor.run(),
         Command::Bench(bench) => bench.run(),

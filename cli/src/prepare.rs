@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use patois_coordinator::Storage;
+use patois_coordinator::core::Planner;
 use patois_job::{Job, Prepared, PreparedCorpus, prepared};
 
 use crate::progress::{Display, ensure_done};
@@ -22,7 +23,8 @@ pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
     drop(display);
     ensure_done(&status?)?;
 
-    let mut report = prepared(&submission, &Storage::single_run(&folder.path)?.preparation(&submission)?)?;
+    let mut report =
+        prepared(&submission, &Storage::single_run(&folder.path)?.trail(Planner::PREPARATION, &submission)?.0)?;
     let folders = report.corpora.iter_mut().flat_map(|corpus| [&mut corpus.text, &mut corpus.shards]);
     folders.chain([&mut report.tokenizer]).for_each(|path| *path = folder.path.join(&path));
     let printed = output::result(json, &report, &describe(&report));

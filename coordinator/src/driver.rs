@@ -1,31 +1,42 @@
 //! Feeds the core its events, and carries out its effects in order.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use patois_proto::rpc::to_worker::Order;
+use patois_proto::cluster::Collected;
+use patois_proto::rpc::to_worker::Order as Wire;
 use patois_proto::rpc::{self, ToWorker};
-use patois_proto::trainer::{Assignment, Report};
+use patois_proto::trainer::{Assignment, Fault, Report};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::core::{Core, Effect, Event, JobRecord, Planner, Slot, StageRecord, WorkerId};
+use crate::core::{Core, DRAINED_KEY, Effect, Event, JobRecord, Order, Planner, StageRecord, Stored, WorkerId};
+use crate::garbage::Garbage;
 use crate::handle::Request;
 use crate::metrics::ClusterMetrics;
+use crate::scribe::Scribe;
 use crate::store::Store;
 use crate::versioned::{blocking, decode, encode};
 use crate::{Handle, Storage};
 
+const TICK: Duration = Duration::from_millis(250);
+
 pub struct Driver<S> {
-    core: Core,
+    planner: Planner,
+    /// Shared, so that `status` waits for no store or disk.
+    core: Arc<Mutex<Core>>,
     store: S,
     storage: Storage,
+    scribe: Scribe,
     metrics: ClusterMetrics,
-    requests: UnboundedReceiver<Request>,
+    requests: UnboundedReceiver<(Instant, Request)>,
     sessions: HashMap<WorkerId, UnboundedSender<ToWorker>>,
     /// Answers to effects, which go ahead of requests.
     events: VecDeque<Event>,
-    origin: Instant,
+    /// One moment, also in Unix seconds. The core's clock counts on from it, and never jumps.
+    origin: (Instant, f64),
+    now: f64,
 }
 
 impl<S: Store> Driver<S> {
@@ -36,38 +47,52 @@ impl<S: Store> Driver<S> {
         storage: Storage,
         metrics: ClusterMetrics,
     ) -> Result<(Self, Handle)> {
-        let stored = store.list(JobRecord::PREFIX).await?;
-        let records = stored.iter().map(|(key, value)| decode(value, &format!("the record {key}")));
-        let core = Core::new(planner, records.collect::<Result<_>>()?);
+        let jobs = store.list(JobRecord::PREFIX).await?;
+        let jobs =
+            jobs.iter().map(|(key, value)| decode(value, &format!("the record {key}"))).collect::<Result<_>>()?;
+        let drained = read(&mut store, DRAINED_KEY).await?.transpose()?.unwrap_or_default();
+        let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
+        let core = Arc::new(Mutex::new(Core::new(planner, Stored { jobs, drained }, now)));
         let (sender, requests) = unbounded_channel();
-        let handle = Handle::new(sender, storage.clone());
-        let (sessions, events, origin) = (HashMap::new(), VecDeque::new(), Instant::now());
-        Ok((Self { core, store, storage, metrics, requests, sessions, events, origin }, handle))
+        let ticks = sender.downgrade();
+        let tick = move || ticks.upgrade()?.send((Instant::now(), Request::Event(Event::Tick))).ok();
+        tick();
+        tokio::spawn(async move {
+            while tick().is_some() {
+                tokio::time::sleep(TICK).await;
+            }
+        });
+        let handle = Handle::new(sender, core.clone(), planner, storage.clone());
+        let (scribe, origin) = (Scribe::new(storage.clone()), (Instant::now(), now));
+        let (sessions, events) = Default::default();
+        Ok((Self { planner, core, store, storage, scribe, metrics, requests, sessions, events, origin, now }, handle))
     }
 
-    /// Runs until the store fails or every handle is gone. If it found unfinished jobs, it starts no work for the
-    /// length of `rejoin`.
-    pub async fn run(mut self, rejoin: Duration) -> Result<()> {
-        let unfinished = self.core.states().any(|state| !state.has_ended());
-        let mut settle = std::pin::pin!(tokio::time::sleep(if unfinished { rejoin } else { Duration::ZERO }));
-        let mut settled = false;
-        loop {
-            self.metrics.survey(&self.core);
-            let request = tokio::select! {
-                biased;
-                () = &mut settle, if !settled => {
-                    settled = true;
-                    Some(Request::Event(Event::Settled))
-                }
-                request = self.requests.recv() => request,
-            };
+    /// Runs until the store fails or every handle is gone.
+    pub async fn run(mut self) -> Result<()> {
+        // An event's time is that of its arrival, so that a backlog makes no worker seem late.
+        while let Some((arrived, request)) = self.requests.recv().await {
+            self.now = self.now.max(self.origin.1 + arrived.duration_since(self.origin.0).as_secs_f64());
             match request {
-                None => return Ok(()),
-                Some(Request::Event(event)) => self.apply(event).await?,
-                Some(Request::Read(read)) => read(&self.core),
-                Some(Request::Session(worker, orders)) => drop(self.sessions.insert(worker, orders)),
+                Request::Event(Event::Tick) => {
+                    self.events.extend(self.scribe.retry().await);
+                    self.apply(Event::Tick).await?;
+                    self.metrics.survey(&self.core());
+                }
+                Request::Event(event) => self.apply(event).await?,
+                Request::Barrier(reply) => {
+                    self.metrics.survey(&self.core());
+                    let _ = reply.send(());
+                }
+                Request::Session(worker, orders) => drop(self.sessions.insert(worker, orders)),
+                Request::Collect(request, reply) => drop(reply.send(self.collect(request).await?)),
             }
         }
+        Ok(())
+    }
+
+    fn core(&self) -> MutexGuard<'_, Core> {
+        self.core.lock().expect("a panic in the core ends the process")
     }
 
     async fn apply(&mut self, event: Event) -> Result<()> {
@@ -76,7 +101,8 @@ impl<S: Store> Driver<S> {
         }
         self.events.push_back(event);
         while let Some(event) = self.events.pop_front() {
-            for effect in self.core.handle(self.origin.elapsed().as_secs_f64(), event) {
+            let effects = self.core().handle(self.now, event);
+            for effect in effects {
                 self.carry_out(effect).await?;
             }
         }
@@ -92,46 +118,62 @@ impl<S: Store> Driver<S> {
                 self.metrics.restarts.with_label_values(&run);
                 self.store.put(&JobRecord::key(&record.status.id), encode(&record)?).await?;
             }
+            Effect::DeleteJob { job } => self.store.delete(&JobRecord::key(&job)).await?,
+            Effect::SaveDrained(names) => self.store.put(DRAINED_KEY, encode(&names)?).await?,
             Effect::Survey { job, stage } => {
-                let key = StageRecord::key(&stage);
-                let stored = self.store.get(&key).await?;
-                let survey = move |storage: &Storage| {
-                    let record = stored.map(|value| decode(&value, &format!("the record {key}"))).transpose()?;
-                    storage.survey(&stage, record)
-                };
-                if let Some(survey) = self.must(&job, survey).await {
-                    self.events.push_back(Event::Surveyed { job, survey: Box::new(survey) });
-                }
+                let (stored, storage) = (read(&mut self.store, &StageRecord::key(&stage)).await?, self.storage.clone());
+                let survey = blocking(move || storage.survey(&stage, stored.transpose()?)).await;
+                let survey = Box::new(survey.map_err(|error| format!("{error:#}")));
+                self.events.push_back(Event::Surveyed { job, survey });
             }
             Effect::Claim { job, stage, record } => {
                 self.store.put(&StageRecord::key(&stage), encode(&record)?).await?;
-                self.must(&job, move |storage| storage.claim(&stage, record.generation)).await;
+                self.write(Some(job), move |storage| storage.claim(&stage, record.generation)).await;
             }
             Effect::Commit { job, stage, record } => {
                 self.store.put(&StageRecord::key(&stage), encode(&record)?).await?;
                 self.metrics.checkpoints.with_label_values(&[&job]).inc();
-                self.attempt(move |storage| storage.sweep(&stage, &record)).await;
+                self.events.extend(self.scribe.remove(None, move |storage| storage.sweep(&stage, &record)).await);
             }
             Effect::KeepTask { job, stage, index, task } => {
-                self.must(&job, move |storage| storage.keep_task(&stage, index, &task)).await;
+                self.write(Some(job), move |storage| storage.keep_task(&stage, index, &task)).await;
             }
             Effect::Finish { job, finished } => {
                 self.metrics.training.rest(&[&job]);
-                self.must(&job, move |storage| storage.finish(&finished)).await;
+                self.write(Some(job), move |storage| storage.finish(&finished)).await;
             }
+            Effect::Discard { job, stage } => {
+                self.events.extend(self.scribe.remove(Some(job), move |storage| storage.discard(&stage)).await);
+            }
+            Effect::AwaitRoom { job } => self.scribe.await_room(job).await,
             // Its generation may not have reached storage, so it must not be announced.
             Effect::Run { job, slot, ticket, .. } if self.is_broken(&job) => {
                 self.events.push_back(Event::Report { slot, ticket, report: Report::Stopped });
             }
+            Effect::Run { job, slot, ticket, .. } if self.scribe.is_behind() && !self.storage.run(&job).is_dir() => {
+                let cause = format!("cannot create {}", self.storage.run(&job).display());
+                let report = Report::Failed { cause, fault: Fault::DiskFull };
+                self.events.push_back(Event::Report { slot, ticket, report });
+            }
             Effect::Run { job, slot, ticket, stage, role, checkpoint_steps } => {
                 let (root, run) = (self.storage.root().into(), self.storage.run(&job));
                 let assignment_json = serde_json::to_string(&Assignment { root, run, stage, role, checkpoint_steps })?;
-                self.send(slot, ticket, Order::Run(rpc::Run { job, assignment_json }));
+                self.send(slot.worker, slot.index, ticket, Wire::Run(rpc::Run { job, assignment_json }));
             }
-            Effect::Stop { slot, ticket } => self.send(slot, ticket, Order::Stop(rpc::Stop {})),
-            Effect::Kill { slot, ticket } => self.send(slot, ticket, Order::Kill(rpc::Kill {})),
+            Effect::Order { slot, ticket, order } => {
+                let order = match order {
+                    Order::Stop => Wire::Stop(rpc::Stop {}),
+                    Order::Abandon => Wire::Abandon(rpc::Abandon {}),
+                    Order::Kill => Wire::Kill(rpc::Kill {}),
+                };
+                self.send(slot.worker, slot.index, ticket, order);
+            }
+            Effect::Probe { worker, round, addresses } => {
+                self.send(worker, 0, 0, Wire::Probe(rpc::Probe { round, addresses }))
+            }
             Effect::Release { worker } => drop(self.sessions.remove(&worker)),
-            Effect::Log { job, line } => self.attempt(move |storage| storage.append_log(&job, &line)).await,
+            Effect::Log { job, line } => self.log(Some(job), line).await,
+            Effect::Announce { line } => self.log(None, line).await,
             Effect::Progressed { job, before, now } => self.metrics.training.observe(&[&job], &before, &now),
             Effect::Restarted { job } => {
                 self.metrics.training.rest(&[&job]);
@@ -141,25 +183,37 @@ impl<S: Store> Driver<S> {
         Ok(())
     }
 
-    /// Work on storage whose failure fails the job.
-    async fn must<T: Send + 'static>(
-        &mut self,
-        job: &str,
-        work: impl FnOnce(&Storage) -> Result<T> + Send + 'static,
-    ) -> Option<T> {
-        let storage = self.storage.clone();
-        let outcome = blocking(move || work(&storage)).await;
-        outcome
-            .map_err(|error| self.events.push_back(Event::Broken { job: job.into(), cause: format!("{error:#}") }))
-            .ok()
+    async fn write(&mut self, job: Option<String>, write: impl Fn(&Storage) -> Result<()> + Send + Sync + 'static) {
+        self.events.extend(self.scribe.write(job, write).await);
     }
 
-    /// Work on storage that no job should die of.
-    async fn attempt(&mut self, work: impl FnOnce(&Storage) -> Result<()> + Send + 'static) {
-        let storage = self.storage.clone();
-        if let Err(error) = blocking(move || work(&storage)).await {
-            eprintln!("warning: {error:#}");
+    async fn log(&mut self, job: Option<String>, line: String) {
+        let time = SystemTime::now();
+        self.write(None, move |storage| storage.append_log(job.as_deref(), time, &line)).await;
+    }
+
+    /// No stage starts meanwhile, so nothing comes into use between the look and the removal. The outer error is the
+    /// store's.
+    async fn collect(&mut self, request: rpc::CollectRequest) -> Result<Result<Collected>> {
+        let (records, storage) = (Vec::from_iter(self.core().records().cloned()), self.storage.clone());
+        let (planner, ended_before) = (self.planner, request.older_than_seconds.map(|age| self.now - age as f64));
+        let garbage = match blocking(move || Garbage::find(&storage, planner, &records, ended_before)).await {
+            Ok(garbage) if !request.dry_run => garbage,
+            found => return Ok(found.map(|garbage| garbage.collected)),
+        };
+        for id in &garbage.collected.forgotten {
+            self.apply(Event::Forget { id: id.clone() }).await?;
         }
+        for key in &garbage.dropped {
+            self.store.delete(key).await?;
+        }
+        for key in &garbage.thinned {
+            if let Some(Ok(mut record)) = read::<StageRecord>(&mut self.store, key).await? {
+                record.checkpoints.retain(|entry| entry.checkpoint.last);
+                self.store.put(key, encode(&record)?).await?;
+            }
+        }
+        Ok(blocking(move || garbage.remove()).await)
     }
 
     fn is_broken(&self, id: &str) -> bool {
@@ -167,9 +221,14 @@ impl<S: Store> Driver<S> {
     }
 
     /// If the session has closed, its `Lost` is on the way.
-    fn send(&self, slot: Slot, ticket: u64, order: Order) {
-        if let Some(session) = self.sessions.get(&slot.worker) {
-            let _ = session.send(ToWorker { slot: slot.index, ticket, order: Some(order) });
+    fn send(&self, worker: WorkerId, slot: u32, ticket: u64, order: Wire) {
+        if let Some(session) = self.sessions.get(&worker) {
+            let _ = session.send(ToWorker { slot, ticket, order: Some(order) });
         }
     }
+}
+
+/// The outer error is the store's, and the inner one the record's.
+async fn read<T: serde::de::DeserializeOwned>(store: &mut impl Store, key: &str) -> Result<Option<Result<T>>> {
+    Ok(store.get(key).await?.map(|value| decode(&value, &format!("the record {key}"))))
 }

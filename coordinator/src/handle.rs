@@ -1,11 +1,14 @@
 //! The leader's interface within its process. The gRPC service and `patois train` both go through it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use patois_job::Submission;
+use patois_proto::cluster::{Collected, StoredCheckpoint, WorkerStatus};
 use patois_proto::rpc::from_worker::Message;
-use patois_proto::rpc::{FromWorker, LogPage, ToWorker, TrainerReport};
-use patois_proto::trainer::Report;
+use patois_proto::rpc::{CollectRequest, FromWorker, LogPage, Probed, ToWorker, TrainerReport};
+use patois_proto::trainer::{Fault, Report};
 use patois_proto::{State, Status};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -13,7 +16,7 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::Result;
 
 use crate::Storage;
-use crate::core::{Core, Event, Slot, WorkerId};
+use crate::core::{Core, Event, Planner, Slot, WorkerId};
 use crate::store::VALUE_LIMIT;
 use crate::versioned::blocking;
 
@@ -22,16 +25,21 @@ const SUBMISSION_LIMIT: usize = VALUE_LIMIT / 2;
 /// In characters.
 const CAUSE_LIMIT: usize = 10_000;
 
-/// Requests are served in order, so a read sees the durable outcome of the events sent before it.
+type Requests = mpsc::UnboundedSender<(Instant, Request)>;
+
+/// Served in order.
 pub enum Request {
     Event(Event),
-    Read(Box<dyn FnOnce(&Core) + Send>),
+    Barrier(oneshot::Sender<()>),
+    Collect(CollectRequest, oneshot::Sender<anyhow::Result<Collected>>),
     Session(WorkerId, mpsc::UnboundedSender<ToWorker>),
 }
 
 #[derive(Clone)]
 pub struct Handle {
-    requests: mpsc::UnboundedSender<Request>,
+    requests: Requests,
+    core: Arc<Mutex<Core>>,
+    planner: Planner,
     storage: Storage,
 }
 
@@ -44,6 +52,10 @@ pub fn not_leading() -> tonic::Status {
     tonic::Status::unavailable("it is not the leader")
 }
 
+fn no_job(id: &str) -> tonic::Status {
+    tonic::Status::not_found(format!("there is no job {id}; `patois jobs` lists them"))
+}
+
 pub fn invalid(error: impl ToString) -> tonic::Status {
     tonic::Status::invalid_argument(error.to_string())
 }
@@ -53,18 +65,30 @@ pub fn internal(error: impl Into<anyhow::Error>) -> tonic::Status {
 }
 
 impl Handle {
-    pub(crate) fn new(requests: mpsc::UnboundedSender<Request>, storage: Storage) -> Self {
-        Self { requests, storage }
+    pub(crate) fn new(requests: Requests, core: Arc<Mutex<Core>>, planner: Planner, storage: Storage) -> Self {
+        Self { requests, core, planner, storage }
     }
 
     fn send(&self, request: Request) -> Result<()> {
-        self.requests.send(request).map_err(|_| not_leading())
+        self.requests.send((Instant::now(), request)).map_err(|_| not_leading())
     }
 
-    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Core) -> T + Send + 'static) -> Result<T> {
+    /// Returns when the effects of all earlier events are durable.
+    async fn settle(&self) -> Result<()> {
         let (reply, answer) = oneshot::channel();
-        self.send(Request::Read(Box::new(|core| drop(reply.send(read(core))))))?;
+        self.send(Request::Barrier(reply))?;
         answer.await.map_err(|_| not_leading())
+    }
+
+    fn core(&self) -> Result<MutexGuard<'_, Core>> {
+        self.core.lock().ok().filter(|_| !self.requests.is_closed()).ok_or_else(not_leading)
+    }
+
+    /// Gives the job's status once the event has taken effect.
+    pub async fn change(&self, id: &str, event: Event) -> Result<Status> {
+        self.send(Request::Event(event))?;
+        self.settle().await?;
+        self.status(id)
     }
 
     pub async fn submit(&self, submission: Submission) -> Result<Status> {
@@ -75,34 +99,65 @@ impl Handle {
             )));
         }
         let id = job_id(&submission).map_err(invalid)?;
-        self.send(Request::Event(Event::Submit { id: id.clone(), submission: Box::new(submission) }))?;
-        self.status(&id).await
+        self.change(&id, Event::Submit { id: id.clone(), submission: Box::new(submission) }).await
     }
 
-    pub async fn status(&self, id: &str) -> Result<Status> {
-        let wanted = id.to_owned();
-        let status = self.read(move |core| core.status(&wanted)).await?;
-        status.ok_or_else(|| tonic::Status::not_found(format!("there is no job {id}; `patois jobs` lists them")))
+    pub fn status(&self, id: &str) -> Result<Status> {
+        self.core()?.status(id).ok_or_else(|| no_job(id))
     }
 
-    pub async fn jobs(&self) -> Result<Vec<Status>> {
-        self.read(|core| core.statuses().collect()).await
+    pub fn jobs(&self) -> Result<Vec<Status>> {
+        Ok(self.core()?.statuses().collect())
     }
 
-    pub async fn cancel(&self, id: &str) -> Result<Status> {
-        self.send(Request::Event(Event::Cancel { id: id.into() }))?;
-        self.status(id).await
+    pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
+        Ok(self.core()?.workers())
     }
 
-    pub async fn read_log(&self, id: &str, offset: u64) -> Result<LogPage> {
-        let Status { id, state, .. } = self.status(id).await?;
-        let storage = self.storage.clone();
-        let (lines, next) = blocking(move || storage.read_log(&id, offset)).await.map_err(internal)?;
-        Ok(LogPage { lines, next, ended: state.has_ended() })
+    /// Gives the workers of that name or host.
+    pub async fn drain(&self, node: &str, drained: bool) -> Result<Vec<WorkerStatus>> {
+        let named = || {
+            Ok(Vec::from_iter(self.workers()?.into_iter().filter(|worker| worker.name == node || worker.host == node)))
+        };
+        if named().is_ok_and(|workers| workers.is_empty()) {
+            return Err(tonic::Status::not_found(format!(
+                "there is no worker or host {node}; `patois workers` lists them"
+            )));
+        }
+        self.send(Request::Event(Event::Drain { node: node.into(), drained }))?;
+        self.settle().await?;
+        named()
     }
 
-    pub(crate) async fn finished_run(&self, id: &str) -> Result<std::path::PathBuf> {
-        match self.status(id).await?.state {
+    pub async fn checkpoints(&self, id: &str) -> Result<Vec<StoredCheckpoint>> {
+        let submission = self.core()?.records().find(|job| job.status.id == id).map(|job| job.submission.clone());
+        let (submission, storage, planner) =
+            (submission.ok_or_else(|| no_job(id))?, self.storage.clone(), self.planner);
+        let list = move || {
+            let (finished, next) = storage.trail(planner, &submission)?;
+            let stages = finished.into_iter().map(|finished| finished.stage).chain(next);
+            stages.map(|stage| storage.checkpoints(&stage.folder())).collect::<anyhow::Result<Vec<_>>>()
+        };
+        Ok(blocking(list).await.map_err(internal)?.concat())
+    }
+
+    pub async fn collect(&self, request: CollectRequest) -> Result<Collected> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Request::Collect(request, reply))?;
+        answer.await.map_err(|_| not_leading())?.map_err(internal)
+    }
+
+    /// A job's log, or the cluster's events.
+    pub async fn read_log(&self, id: Option<&str>, offset: u64) -> Result<LogPage> {
+        let ended = id.map(|id| self.status(id)).transpose()?.is_some_and(|status| status.state.has_ended());
+        self.settle().await?;
+        let (storage, id) = (self.storage.clone(), id.map(String::from));
+        let (lines, next) = blocking(move || storage.read_log(id.as_deref(), offset)).await.map_err(internal)?;
+        Ok(LogPage { lines, next, ended })
+    }
+
+    pub(crate) fn finished_run(&self, id: &str) -> Result<std::path::PathBuf> {
+        match self.status(id)?.state {
             State::Done => Ok(self.storage.run(id)),
             state => Err(tonic::Status::failed_precondition(format!(
                 "job {id} has no model, as its state is {state}; see `patois status {id}`"
@@ -119,16 +174,20 @@ impl Handle {
         let Some(Message::Join(join)) = messages.next().await.and_then(|first| first.message) else {
             return Err(invalid("a worker's session must open with Join"));
         };
+        let node = serde_json::from_str(&join.node_json).map_err(invalid)?;
         let worker = SESSIONS.fetch_add(1, Ordering::Relaxed);
         let (orders, receiver) = mpsc::unbounded_channel();
         self.send(Request::Session(worker, orders))?;
-        self.send(Request::Event(Event::Joined { worker, devices: join.devices().collect(), name: join.name }))?;
+        self.send(Request::Event(Event::Joined { worker, node }))?;
         let handle = self.clone();
         tokio::spawn(async move {
             while let Some(FromWorker { message }) = messages.next().await {
                 let event = match message {
                     Some(Message::Report(report)) => report_event(worker, report),
                     Some(Message::Leave(_)) => Event::Leaving { worker },
+                    Some(Message::Probed(Probed { round, unreachable })) => {
+                        Event::Probed { worker, round, unreachable }
+                    }
                     _ => break,
                 };
                 handle.send(Request::Event(event))?;
@@ -141,11 +200,13 @@ impl Handle {
 
 fn report_event(worker: WorkerId, TrainerReport { slot, ticket, report_json }: TrainerReport) -> Event {
     let report = match serde_json::from_str(&report_json) {
-        Ok(Report::Failed { cause, retry }) => {
-            Report::Failed { cause: cause.chars().take(CAUSE_LIMIT).collect(), retry }
+        Ok(Report::Failed { cause, fault }) => {
+            Report::Failed { cause: cause.chars().take(CAUSE_LIMIT).collect(), fault }
         }
         Ok(report) => report,
-        Err(error) => Report::Failed { cause: format!("a worker's report is unreadable: {error}"), retry: false },
+        Err(error) => {
+            Report::Failed { cause: format!("a worker's report is unreadable: {error}"), fault: Fault::Hopeless }
+        }
     };
     Event::Report { slot: Slot { worker, index: slot }, ticket, report }
 }

@@ -7,8 +7,10 @@
 pub mod client;
 pub mod core;
 mod driver;
+mod garbage;
 mod handle;
 pub mod metrics;
+mod scribe;
 mod serve;
 mod service;
 mod signals;
@@ -23,7 +25,7 @@ pub use handle::{Handle, job_id};
 pub use patois_proto::{State, Status};
 pub use serve::{Options, serve};
 pub use signals::Signals;
-pub use storage::Storage;
+pub use storage::{Storage, checkpoints_of_run};
 
 pub const DEFAULT_ETCD: &str = "http://127.0.0.1:2379";
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7700";

@@ -107,7 +107,7 @@ impl ClusterMetrics {
             self.jobs.with_label_values(&[state.to_string()]).set(jobs as i64);
         }
         let (busy, idle) = core.trainers();
-        self.workers.set(core.workers() as i64);
+        self.workers.set(core.worker_count() as i64);
         self.trainers.with_label_values(&["busy"]).set(busy as i64);
         self.trainers.with_label_values(&["idle"]).set(idle as i64);
     }

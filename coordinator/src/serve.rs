@@ -18,9 +18,6 @@ use crate::service::Service;
 use crate::store::{Candidate, StoreError};
 use crate::{Driver, Handle, Signals, Storage};
 
-/// Workers get this long to reconnect before a new leader sizes the gangs of the jobs that it found.
-const REJOIN: Duration = Duration::from_millis(1500);
-
 #[derive(Clone, Debug)]
 pub struct Options {
     /// URLs of etcd's members.
@@ -33,7 +30,7 @@ pub struct Options {
     pub root: PathBuf,
 }
 
-/// Runs until Ctrl-C or SIGTERM, and logs to standard error.
+/// Runs until Ctrl-C, SIGTERM or SIGUSR1, and logs to standard error.
 pub async fn serve(options: Options) -> Result<()> {
     let Options { etcd, listen, http, root } = options;
     ensure!(
@@ -86,7 +83,7 @@ async fn stand(
             leader.send_replace(Some(handle));
             metrics.leader.set(1);
             tokio::select! {
-                outcome = driver.run(REJOIN) => outcome,
+                outcome = driver.run() => outcome,
                 error = lost => Err(error.into()),
             }
         };

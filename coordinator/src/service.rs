@@ -9,7 +9,8 @@ use tokio_stream::StreamExt;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Result, Streaming};
 
-use crate::handle::{invalid, not_leading};
+use crate::core::Event;
+use crate::handle::{internal, invalid, not_leading};
 use crate::versioned::blocking;
 use crate::{Handle, Storage, transfer};
 
@@ -26,6 +27,15 @@ impl Service {
     fn handle(&self) -> Result<Handle> {
         self.leader.borrow().clone().ok_or_else(not_leading)
     }
+
+    async fn change(&self, request: Request<JobId>, event: fn(String) -> Event) -> Result<Response<JobStatus>> {
+        let JobId { id } = request.into_inner();
+        Ok(Response::new(self.handle()?.change(&id, event(id.clone())).await?.into()))
+    }
+}
+
+fn json(value: impl serde::Serialize) -> Result<Response<Json>> {
+    Ok(Response::new(Json { json: serde_json::to_string(&value).map_err(internal)? }))
 }
 
 #[tonic::async_trait]
@@ -63,24 +73,49 @@ impl Coordinator for Service {
     }
 
     async fn get_job(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
-        Ok(Response::new(self.handle()?.status(&request.get_ref().id).await?.into()))
+        Ok(Response::new(self.handle()?.status(&request.get_ref().id)?.into()))
     }
 
     async fn list_jobs(&self, _: Request<ListJobsRequest>) -> Result<Response<JobList>> {
-        Ok(Response::new(JobList { jobs: self.handle()?.jobs().await?.into_iter().map(Into::into).collect() }))
+        Ok(Response::new(JobList { jobs: self.handle()?.jobs()?.into_iter().map(Into::into).collect() }))
     }
 
     async fn read_log(&self, request: Request<LogRequest>) -> Result<Response<LogPage>> {
         let LogRequest { id, offset } = request.into_inner();
-        Ok(Response::new(self.handle()?.read_log(&id, offset).await?))
+        Ok(Response::new(self.handle()?.read_log(id.as_deref(), offset).await?))
     }
 
     async fn cancel(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
-        Ok(Response::new(self.handle()?.cancel(&request.get_ref().id).await?.into()))
+        self.change(request, |id| Event::Cancel { id }).await
+    }
+
+    async fn pause(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
+        self.change(request, |id| Event::Pause { id }).await
+    }
+
+    async fn resume(&self, request: Request<JobId>) -> Result<Response<JobStatus>> {
+        self.change(request, |id| Event::Resume { id }).await
+    }
+
+    async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Result<Response<Json>> {
+        json(self.handle()?.workers()?)
+    }
+
+    async fn drain(&self, request: Request<DrainRequest>) -> Result<Response<Json>> {
+        let DrainRequest { node, drained } = request.into_inner();
+        json(self.handle()?.drain(&node, drained).await?)
+    }
+
+    async fn list_checkpoints(&self, request: Request<JobId>) -> Result<Response<Json>> {
+        json(self.handle()?.checkpoints(&request.get_ref().id).await?)
+    }
+
+    async fn collect_garbage(&self, request: Request<CollectRequest>) -> Result<Response<Json>> {
+        json(self.handle()?.collect(request.into_inner()).await?)
     }
 
     async fn download(&self, request: Request<JobId>) -> Result<Response<Self::DownloadStream>> {
-        let run = self.handle()?.finished_run(&request.get_ref().id).await?;
+        let run = self.handle()?.finished_run(&request.get_ref().id)?;
         Ok(Response::new(Box::pin(transfer::send(run))))
     }
 

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, as one request to leave.
+//! Ctrl-C, SIGTERM and Slurm's SIGUSR1, as one request to leave.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -6,17 +6,21 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    warning: Signal,
 }
 
 impl Signals {
     pub fn new() -> std::io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+        let [interrupt, terminate, warning] =
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::user_defined1()].map(signal);
+        Ok(Self { interrupt: interrupt?, terminate: terminate?, warning: warning? })
     }
 
     pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
+            _ = self.warning.recv() => {}
         }
     }
 }

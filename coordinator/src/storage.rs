@@ -1,23 +1,21 @@
 //! The storage folder, as far as the coordinator reads and writes it.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
+mod logs;
+
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use patois_job::{Finished, Mode, Stage, Submission, next_preparation_stage};
+use patois_job::{Finished, Mode, Stage, Submission};
+use patois_proto::cluster::StoredCheckpoint;
 use patois_proto::trainer::Checkpoint;
 use serde::Deserialize;
 
-use crate::core::{Committed, KeptTask, StageRecord, Survey};
+use crate::core::{Committed, KeptTask, Planner, StageRecord, Survey};
 use crate::versioned::{self, names_in, present};
 
 const GENERATION: &str = "generation.json";
 const MANIFEST: &str = "manifest.json";
-const LOG_PAGE: u64 = 1 << 20;
-/// In characters, so that a page always holds a whole line.
-const LOG_LINE: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -27,9 +25,28 @@ pub struct Storage {
 
 #[derive(Deserialize)]
 struct Manifest {
+    stage: String,
     step: u64,
     generation: u64,
     last: bool,
+    seconds: f64,
+}
+
+/// Of the files in it, in bytes; 0 if it is not there.
+pub(crate) fn size_of_tree(path: &Path) -> u64 {
+    let entries = walkdir::WalkDir::new(path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    entries.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
+}
+
+/// Those of every stage in a run's folder, in order of writing.
+pub fn checkpoints_of_run(run: &Path) -> Result<Vec<StoredCheckpoint>> {
+    let storage = Storage { root: std::path::absolute(run)?, single_run: true };
+    let mut all = Vec::new();
+    for stage in names_in(&run.join("stages")).with_context(|| format!("cannot read {}", run.display()))? {
+        all.extend(storage.checkpoints(&Path::new("stages").join(stage))?);
+    }
+    all.sort_by_cached_key(|checkpoint| fs::metadata(&checkpoint.folder).and_then(|folder| folder.modified()).ok());
+    Ok(all)
 }
 
 impl Storage {
@@ -60,36 +77,6 @@ impl Storage {
         if self.single_run { self.root.clone() } else { self.root.join("runs").join(job) }
     }
 
-    fn log(&self, job: &str) -> PathBuf {
-        self.run(job).join("job.log")
-    }
-
-    pub fn log_length(&self, job: &str) -> u64 {
-        fs::metadata(self.log(job)).map_or(0, |log| log.len())
-    }
-
-    /// Every line starts with the time and a space.
-    pub(crate) fn append_log(&self, job: &str, text: &str) -> Result<()> {
-        let time = humantime::format_rfc3339_seconds(SystemTime::now());
-        let stamp = |line: &str| format!("{time} {}\n", line.chars().take(LOG_LINE).collect::<String>());
-        let lines: String = text.lines().map(stamp).collect();
-        fs::create_dir_all(self.run(job))
-            .and_then(|()| File::options().append(true).create(true).open(self.log(job)))
-            .and_then(|mut log| log.write_all(lines.as_bytes()))
-            .with_context(|| format!("cannot write {}", self.log(job).display()))
-    }
-
-    /// Whole lines from `offset` on, and the offset after them.
-    pub(crate) fn read_log(&self, job: &str, offset: u64) -> Result<(Vec<String>, u64)> {
-        let mut page = Vec::new();
-        if let Some(mut log) = present(File::open(self.log(job)))? {
-            log.seek(SeekFrom::Start(offset))?;
-            log.take(LOG_PAGE).read_to_end(&mut page)?;
-        }
-        page.truncate(page.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
-        Ok((String::from_utf8_lossy(&page).lines().map(String::from).collect(), offset + page.len() as u64))
-    }
-
     /// A path in the stage's folder that belongs to its mode, such as `finished-gang-500.json`.
     fn of_mode(&self, stage: &Stage, prefix: &str, suffix: &str) -> PathBuf {
         let mode = match stage.mode {
@@ -104,19 +91,22 @@ impl Storage {
         versioned::read(&self.of_mode(stage, "finished", ".json"))
     }
 
-    /// The stages that prepare the job's text, as far as any job has finished them.
-    pub fn preparation(&self, submission: &Submission) -> Result<Vec<Finished>> {
+    /// The job's stages as far as any job has finished them, and the one that follows.
+    pub fn trail(&self, planner: Planner, submission: &Submission) -> Result<(Vec<Finished>, Option<Stage>)> {
         let mut stages = Vec::new();
-        while let Some(stage) = next_preparation_stage(submission, &stages)?
-            && let Some(finished) = self.finished(&stage)?
-        {
-            stages.push(finished);
+        // A job that cannot be planned further has failed there.
+        while let Ok(Some(stage)) = (planner.next_stage)(submission, &stages) {
+            match self.finished(&stage)? {
+                Some(finished) => stages.push(finished),
+                None => return Ok((stages, Some(stage))),
+            }
         }
-        Ok(stages)
+        Ok((stages, None))
     }
 
-    /// The store's record says which checkpoints are committed, unless storage has seen a later generation. Then
-    /// the store was wiped or restored from a backup, and the manifests stand in for it.
+    /// The store's record says which checkpoints are committed. Those that its own generation has finished since
+    /// count too: their gang had no leader to tell. If storage has seen a later generation, the store was wiped or
+    /// restored from a backup, and the manifests stand in for it.
     pub(crate) fn survey(&self, stage: &Stage, stored: Option<StageRecord>) -> Result<Survey> {
         let finished = self.finished(stage)?;
         if finished.is_some() {
@@ -124,20 +114,24 @@ impl Storage {
         }
         let mut generation = versioned::read(&self.root.join(stage.folder()).join(GENERATION))?.unwrap_or(0);
         let mut whole = Vec::new();
-        for (folder, _, of) in self.checkpoint_folders(stage)? {
+        for (folder, _, of) in self.checkpoint_folders(&stage.folder())? {
             generation = generation.max(of);
-            whole.extend(self.checkpoint(folder));
+            whole.extend(self.manifest(&folder).map(|Manifest { step, generation, last, seconds, .. }| Committed {
+                checkpoint: Checkpoint { folder, step, generation, last },
+                seconds,
+            }));
         }
+        let age = |entry: &Committed| (entry.checkpoint.generation, entry.checkpoint.step);
+        whole.sort_by_key(age);
         let record = match stored.filter(|record| record.generation >= generation) {
             Some(mut record) => {
+                let newest = record.checkpoints.iter().map(age).max().unwrap_or_default();
+                let first = (record.generation.max(record.oldest), 0).max(newest);
                 record.checkpoints.retain(|entry| self.root.join(&entry.checkpoint.folder).exists());
+                record.checkpoints.extend(whole.into_iter().filter(|entry| age(entry) > first));
                 record
             }
-            None => {
-                whole.sort_by_key(|checkpoint| (checkpoint.generation, checkpoint.step));
-                let checkpoints = whole.into_iter().map(|checkpoint| Committed { checkpoint, seconds: 0.0 }).collect();
-                StageRecord { generation, checkpoints }
-            }
+            None => StageRecord { generation, oldest: generation, checkpoints: whole },
         };
         let mut survey = Survey { record, ..Survey::default() };
         let tasks = self.of_mode(stage, "done", "");
@@ -150,8 +144,8 @@ impl Storage {
     }
 
     /// Each with the step and generation in its name.
-    fn checkpoint_folders(&self, stage: &Stage) -> Result<Vec<(PathBuf, u64, u64)>> {
-        let parent = stage.folder().join("checkpoints");
+    fn checkpoint_folders(&self, stage: &Path) -> Result<Vec<(PathBuf, u64, u64)>> {
+        let parent = stage.join("checkpoints");
         let parse = |name: String| {
             let (step, generation) = name.split_once("-g")?;
             Some((parent.join(&name), step.parse().ok()?, generation.parse().ok()?))
@@ -159,10 +153,20 @@ impl Storage {
         Ok(names_in(&self.root.join(&parent))?.into_iter().filter_map(parse).collect())
     }
 
-    fn checkpoint(&self, folder: PathBuf) -> Option<Checkpoint> {
-        let manifest = fs::read(self.root.join(&folder).join(MANIFEST)).ok()?;
-        let Manifest { step, generation, last } = serde_json::from_slice(&manifest).ok()?;
-        Some(Checkpoint { folder, step, generation, last })
+    fn manifest(&self, checkpoint: &Path) -> Option<Manifest> {
+        serde_json::from_slice(&fs::read(self.root.join(checkpoint).join(MANIFEST)).ok()?).ok()
+    }
+
+    /// The whole ones in a stage's folder, oldest first.
+    pub(crate) fn checkpoints(&self, stage: &Path) -> Result<Vec<StoredCheckpoint>> {
+        let describe = |(folder, ..): (PathBuf, u64, u64)| {
+            let (Manifest { stage, step, generation, last, .. }, folder) =
+                (self.manifest(&folder)?, self.root.join(folder));
+            Some(StoredCheckpoint { stage, step, generation, last, bytes: size_of_tree(&folder), folder })
+        };
+        let mut found = Vec::from_iter(self.checkpoint_folders(stage)?.into_iter().filter_map(describe));
+        found.sort_by_key(|checkpoint| (checkpoint.generation, checkpoint.step));
+        Ok(found)
     }
 
     pub(crate) fn claim(&self, stage: &Stage, generation: u64) -> Result<()> {
@@ -173,10 +177,10 @@ impl Storage {
     /// gang never committed.
     pub(crate) fn sweep(&self, stage: &Stage, record: &StageRecord) -> Result<()> {
         let Some(Committed { checkpoint: newest, .. }) = record.checkpoints.last() else { return Ok(()) };
-        for (folder, step, generation) in self.checkpoint_folders(stage)? {
+        for (folder, step, generation) in self.checkpoint_folders(&stage.folder())? {
             let kept = (generation, step) >= (newest.generation, newest.step)
                 || record.checkpoints.iter().any(|entry| entry.checkpoint.folder == folder)
-                || self.checkpoint(folder.clone()).is_some_and(|checkpoint| checkpoint.last);
+                || self.manifest(&folder).is_some_and(|manifest| manifest.last);
             if !kept {
                 let path = self.root.join(folder);
                 // The manifest goes first, so that a half-removed folder is never taken for a checkpoint.
@@ -190,6 +194,11 @@ impl Storage {
 
     pub(crate) fn keep_task(&self, stage: &Stage, index: u32, task: &KeptTask) -> Result<()> {
         versioned::write(&self.of_mode(stage, "done", "").join(format!("{index}.json")), task)
+    }
+
+    pub(crate) fn discard(&self, stage: &Stage) -> Result<()> {
+        let path = self.of_mode(stage, "finished", ".json");
+        present(fs::remove_file(&path)).map(drop).with_context(|| format!("cannot remove {}", path.display()))
     }
 
     pub(crate) fn finish(&self, finished: &Finished) -> Result<()> {

@@ -15,6 +15,7 @@ use tonic::Result;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Storage;
+use crate::core::Planner;
 use crate::handle::{internal, invalid};
 use crate::versioned::{blocking, draft_for, names_in, persist};
 
@@ -48,7 +49,7 @@ pub fn check_uploaded(storage: &Storage, submission: &Submission) -> Result<()> 
     if let Some(path) = files.iter().find(|path| path.parent() != Some(&uploads(storage))) {
         return Err(invalid(refusal(path)));
     }
-    let is_cleaned = storage.preparation(submission).is_ok_and(|stages| !stages.is_empty());
+    let is_cleaned = storage.trail(Planner::PREPARATION, submission).is_ok_and(|(stages, _)| !stages.is_empty());
     match files.iter().find(|path| (!is_cleaned || job.validates_on(path)) && !path.is_file()) {
         Some(path) => Err(tonic::Status::failed_precondition(refusal(path))),
         None => Ok(()),

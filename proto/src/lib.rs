@@ -1,5 +1,6 @@
 //! The contracts between Patois's processes.
 
+pub mod cluster;
 mod status;
 pub mod trainer;
 

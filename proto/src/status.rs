@@ -65,6 +65,9 @@ pub struct Status {
     pub workers: u32,
     /// Gangs and tasks started again after a fault.
     pub restarts: u32,
+    pub priority: i32,
+    /// The trainer for which the rest of its gang keeps waiting, or empty.
+    pub straggler: String,
     /// The current gang's latest report.
     pub progress: Option<Progress>,
 }
@@ -84,6 +87,8 @@ impl From<Status> for JobStatus {
             steps: status.steps,
             workers: status.workers,
             restarts: status.restarts,
+            priority: status.priority,
+            straggler: status.straggler,
             progress_json: status.progress.and_then(|latest| serde_json::to_string(&latest).ok()).unwrap_or_default(),
         }
     }
@@ -104,6 +109,8 @@ impl From<JobStatus> for Status {
             steps: status.steps,
             workers: status.workers,
             restarts: status.restarts,
+            priority: status.priority,
+            straggler: status.straggler,
             progress: serde_json::from_str(&status.progress_json).ok(),
         }
     }

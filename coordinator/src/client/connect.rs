@@ -4,9 +4,11 @@ use std::error::Error;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use patois_proto::VERSION;
 use patois_proto::rpc::Greeting;
 use patois_proto::rpc::coordinator_client::CoordinatorClient;
+use tokio::time::timeout;
 use tonic::Code;
 use tonic::transport::{Channel, Endpoint};
 
@@ -15,7 +17,7 @@ pub const PING_INTERVAL: Duration = Duration::from_secs(2);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// An assignment may list hundreds of shards.
 pub const MESSAGE_LIMIT: usize = 64 << 20;
-const CONNECT: Duration = Duration::from_secs(5);
+const CONNECT: Duration = Duration::from_secs(3);
 
 pub type Rpc = CoordinatorClient<Channel>;
 
@@ -38,12 +40,13 @@ impl fmt::Display for Unreachable {
 
 impl Error for Unreachable {}
 
-/// Tries each URL once.
+/// Tries each URL once, side by side, so that a silent machine delays nobody.
 pub async fn find_leader(urls: &[String]) -> Result<Rpc, Unreachable> {
-    let mut failures = Vec::new();
-    for url in urls {
-        let greeted = tokio::time::timeout(CONNECT, greet(url)).await;
-        match greeted.unwrap_or_else(|_| Err(down(url, "timed out"))) {
+    let in_time =
+        async |url: &String| timeout(CONNECT, greet(url)).await.unwrap_or_else(|_| Err(down(url, "timed out")));
+    let (mut greetings, mut failures) = (FuturesUnordered::from_iter(urls.iter().map(in_time)), Vec::new());
+    while let Some(greeted) = greetings.next().await {
+        match greeted {
             Ok(rpc) => return Ok(rpc),
             Err(failure) => failures.push(failure),
         }

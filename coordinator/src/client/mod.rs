@@ -4,12 +4,14 @@ mod connect;
 mod files;
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use patois_job::Submission;
-use patois_proto::Status;
-use patois_proto::rpc::{JobId, ListJobsRequest, LogRequest};
+use patois_proto::cluster::{Collected, StoredCheckpoint, WorkerStatus};
+use patois_proto::rpc::{CollectRequest, DrainRequest, JobId, Json, ListJobsRequest, ListWorkersRequest, LogRequest};
+use patois_proto::{State, Status};
+use serde::de::DeserializeOwned;
 
 pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
 pub use connect::{Rpc, Unreachable, find_leader};
@@ -19,6 +21,8 @@ const POLL: Duration = Duration::from_millis(200);
 const ELECTION: Duration = Duration::from_secs(15);
 /// How long `wait` and `logs` bear with a coordinator that has gone away.
 const OUTAGE: Duration = Duration::from_secs(300);
+
+type Answer<T> = tonic::Result<tonic::Response<T>>;
 
 pub struct Client {
     urls: Vec<String>,
@@ -37,48 +41,52 @@ impl Client {
     }
 
     pub async fn status(&mut self, id: &str) -> Result<Status> {
-        Ok(self.rpc.get_job(JobId { id: id.into() }).await.map_err(plain)?.into_inner().into())
+        Ok(self.call(ELECTION, async |rpc| rpc.get_job(job(id)).await).await?.into())
     }
 
     /// In order of arrival.
     pub async fn jobs(&mut self) -> Result<Vec<Status>> {
-        let list = self.rpc.list_jobs(ListJobsRequest {}).await.map_err(plain)?.into_inner();
+        let list = self.call(ELECTION, async |rpc| rpc.list_jobs(ListJobsRequest {}).await).await?;
         Ok(list.jobs.into_iter().map(Status::from).collect())
     }
 
-    /// Hands over each line of the job's log, without its line feed; with `follow`, until the job ends.
-    pub async fn logs(&mut self, id: &str, follow: bool, mut each: impl FnMut(&str) -> Result<()>) -> Result<()> {
-        let mut offset = 0;
+    /// Hands over each line of a job's log, or of the cluster's events, without its line feed; with `follow`, until
+    /// the job ends.
+    pub async fn logs(
+        &mut self,
+        id: Option<&str>,
+        follow: bool,
+        mut each: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let (mut request, patience) =
+            (LogRequest { id: id.map(Into::into), offset: 0 }, if follow { OUTAGE } else { ELECTION });
         loop {
-            match self.rpc.read_log(LogRequest { id: id.into(), offset }).await {
-                Ok(page) => {
-                    let page = page.into_inner();
-                    page.lines.iter().try_for_each(|line| each(line))?;
-                    offset = page.next;
-                    if page.lines.is_empty() {
-                        if page.ended || !follow {
-                            return Ok(());
-                        }
-                        tokio::time::sleep(POLL).await;
-                    }
+            let page = self.call(patience, async |rpc| rpc.read_log(request.clone()).await).await?;
+            page.lines.iter().try_for_each(|line| each(line))?;
+            request.offset = page.next;
+            if page.lines.is_empty() {
+                if page.ended || !follow {
+                    return Ok(());
                 }
-                Err(error) => self.reconnect(error).await?,
+                tokio::time::sleep(POLL).await;
             }
         }
     }
 
     /// Shows the status a few times a second until the job ends, and returns the last: done, failed or cancelled.
     pub async fn wait(&mut self, id: &str, mut show: impl FnMut(&Status)) -> Result<Status> {
+        self.watch(id, |status| {
+            show(status);
+            status.state.has_ended()
+        })
+        .await
+    }
+
+    async fn watch(&mut self, id: &str, mut is_enough: impl FnMut(&Status) -> bool) -> Result<Status> {
         loop {
-            match self.rpc.get_job(JobId { id: id.into() }).await {
-                Ok(status) => {
-                    let status = Status::from(status.into_inner());
-                    show(&status);
-                    if status.state.has_ended() {
-                        return Ok(status);
-                    }
-                }
-                Err(error) => self.reconnect(error).await?,
+            let status = self.call(OUTAGE, async |rpc| rpc.get_job(job(id)).await).await?.into();
+            if is_enough(&status) {
+                return Ok(status);
             }
             tokio::time::sleep(POLL).await;
         }
@@ -86,7 +94,35 @@ impl Client {
 
     /// A job that has already ended stays as it is.
     pub async fn cancel(&mut self, id: &str) -> Result<Status> {
-        Ok(self.rpc.cancel(JobId { id: id.into() }).await.map_err(plain)?.into_inner().into())
+        Ok(self.call(ELECTION, async |rpc| rpc.cancel(job(id)).await).await?.into())
+    }
+
+    /// Returns once the job has saved its state and holds no trainer.
+    pub async fn pause(&mut self, id: &str) -> Result<Status> {
+        self.call(ELECTION, async |rpc| rpc.pause(job(id)).await).await?;
+        self.watch(id, |status| status.state != State::Paused || status.workers == 0).await
+    }
+
+    pub async fn resume(&mut self, id: &str) -> Result<Status> {
+        Ok(self.call(ELECTION, async |rpc| rpc.resume(job(id)).await).await?.into())
+    }
+
+    pub async fn workers(&mut self) -> Result<Vec<WorkerStatus>> {
+        self.json(async |rpc| rpc.list_workers(ListWorkersRequest {}).await).await
+    }
+
+    /// Gives the workers of that name or host.
+    pub async fn drain(&mut self, node: &str, drained: bool) -> Result<Vec<WorkerStatus>> {
+        self.json(async |rpc| rpc.drain(DrainRequest { node: node.into(), drained }).await).await
+    }
+
+    pub async fn checkpoints(&mut self, id: &str) -> Result<Vec<StoredCheckpoint>> {
+        self.json(async |rpc| rpc.list_checkpoints(job(id)).await).await
+    }
+
+    pub async fn collect_garbage(&mut self, dry_run: bool, older_than: Option<Duration>) -> Result<Collected> {
+        let request = CollectRequest { dry_run, older_than_seconds: older_than.map(|age| age.as_secs()) };
+        self.json(async |rpc| rpc.collect_garbage(request).await).await
     }
 
     /// Copies a finished job's folder into a new or empty one.
@@ -94,13 +130,27 @@ impl Client {
         files::download(&mut self.rpc, id, run).await
     }
 
-    async fn reconnect(&mut self, error: tonic::Status) -> Result<()> {
-        if !connect::is_outage(&error) {
-            return Err(plain(error));
-        }
-        self.rpc = connect::await_leader(&self.urls, OUTAGE, OUTAGE).await?;
-        Ok(())
+    async fn json<T: DeserializeOwned>(&mut self, call: impl AsyncFn(&mut Rpc) -> Answer<Json>) -> Result<T> {
+        Ok(serde_json::from_str(&self.call(ELECTION, call).await?.json)?)
     }
+
+    /// Every call is safe to repeat, so it follows the lead to another coordinator for as long as `patience`.
+    async fn call<T>(&mut self, patience: Duration, call: impl AsyncFn(&mut Rpc) -> Answer<T>) -> Result<T> {
+        let start = Instant::now();
+        loop {
+            match call(&mut self.rpc).await {
+                Err(error) if connect::is_outage(&error) && start.elapsed() < patience => {
+                    tokio::time::sleep(POLL).await
+                }
+                answer => return answer.map(tonic::Response::into_inner).map_err(plain),
+            }
+            self.rpc = connect::await_leader(&self.urls, patience, patience).await?;
+        }
+    }
+}
+
+fn job(id: &str) -> JobId {
+    JobId { id: id.into() }
 }
 
 /// The coordinator's own words, without gRPC's wrapping.

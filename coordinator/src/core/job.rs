@@ -1,18 +1,30 @@
 //! A job's way from stage to stage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use patois_job::{Finished, Mode, Stage};
 use patois_proto::State;
 use serde_json::Value;
 
 use super::gang::Gang;
-use super::{Core, Effect, JobRecord, StageRecord, Survey};
+use super::schedule::Wait;
+use super::{Core, Effect, JobKey, JobRecord, Slot, StageRecord, Survey};
 
 pub struct Job {
     pub record: JobRecord,
     pub finished: Vec<Finished>,
     pub phase: Phase,
+    /// The trainers that have a duty of its.
+    pub slots: BTreeSet<Slot>,
+    pub wait: Option<Wait>,
+    /// A new leader gives the members of a running gang until then to come back.
+    pub expected_until: f64,
+    /// The error with which it found the disk full.
+    pub full: Option<String>,
+    /// The place among `finished` of a stage whose output is damaged.
+    pub damaged: Option<usize>,
+    /// How often a stage has run again for that reason.
+    pub rebuilds: u32,
 }
 
 pub enum Phase {
@@ -35,6 +47,11 @@ pub struct Open {
     pub faults: BTreeMap<u32, u32>,
     pub gang: Option<Gang>,
     pub watch: Stopwatch,
+    /// Since when it has been due more trainers than it has.
+    pub short_since: Option<f64>,
+    /// How often its passes are halved, to fit in memory.
+    pub splits: u32,
+    pub rolled_back: bool,
 }
 
 /// Runs while any trainer works on the stage.
@@ -60,7 +77,27 @@ impl Stopwatch {
 impl Job {
     pub fn new(record: JobRecord) -> Self {
         let phase = if record.status.state.has_ended() { Phase::Ended } else { Phase::Between };
-        Self { record, finished: Vec::new(), phase }
+        let (finished, slots, wait, expected_until, full, damaged, rebuilds) = Default::default();
+        Self { record, finished, phase, slots, wait, expected_until, full, damaged, rebuilds }
+    }
+
+    /// The fewest and the most trainers.
+    pub fn sizes(&self) -> (usize, usize) {
+        let job = &self.record.submission.job;
+        (job.min_workers.unwrap_or(1) as usize, job.workers.map_or(usize::MAX, |most| most as usize))
+    }
+
+    /// Whether it may start no work now.
+    pub fn is_held(&self) -> bool {
+        self.record.status.state == State::Paused || self.full.is_some() || self.damaged.is_some()
+    }
+
+    pub fn opened(&self) -> Option<&Open> {
+        if let Phase::Open(open) = &self.phase { Some(open) } else { None }
+    }
+
+    pub fn gang(&self) -> Option<&Gang> {
+        self.opened()?.gang.as_ref()
     }
 
     pub fn id(&self) -> &str {
@@ -85,9 +122,10 @@ pub fn task_count(mode: Mode) -> u32 {
 }
 
 impl Core {
-    pub(super) fn plan(&mut self, job: usize) {
-        let Job { record, finished, phase } = &mut self.jobs[job];
-        match (self.planner.next_stage)(&record.submission, finished) {
+    pub(super) fn plan(&mut self, job: JobKey) {
+        let next_stage = self.planner.next_stage;
+        let Job { record, finished, phase, .. } = self.job(job);
+        match next_stage(&record.submission, finished) {
             Ok(Some(stage)) => {
                 let status = &mut record.status;
                 status.stage = stage.name.clone();
@@ -108,9 +146,14 @@ impl Core {
         }
     }
 
-    pub(super) fn surveyed(&mut self, id: &str, survey: Survey) {
-        let Some(job) = self.find(id) else { return };
-        let Job { record, finished, phase } = &mut self.jobs[job];
+    pub(super) fn surveyed(&mut self, id: &str, survey: Result<Survey, String>) {
+        self.surveys -= 1;
+        let Some(job) = self.unfinished(id) else { return };
+        let survey = match survey {
+            Ok(survey) => survey,
+            Err(cause) => return self.end(job, State::Failed, cause),
+        };
+        let Job { record, finished, phase, .. } = self.job(job);
         let Phase::Surveying(stage) = phase else { return };
         let (stage, status) = (stage.clone(), &mut record.status);
         if let Some(earlier) = survey.finished.filter(|_| stage.mode != Mode::Publish) {
@@ -136,22 +179,34 @@ impl Core {
         }
         status.tasks_done = outputs.len() as u32;
         let complete = stage.mode == Mode::Map { tasks: status.tasks_done };
-        let (watch, faults) = (Stopwatch { seconds, since: None }, BTreeMap::new());
-        *phase = Phase::Open(Box::new(Open { stage, record: survey.record, outputs, faults, gang: None, watch }));
+        let (record, watch) = (survey.record, Stopwatch { seconds, since: None });
+        let (faults, gang, short_since, splits, rolled_back) = Default::default();
+        let open = Open { stage, record, outputs, faults, gang, watch, short_since, splits, rolled_back };
+        *phase = Phase::Open(Box::new(open));
         if complete {
             self.finish(job);
         }
     }
 
-    pub(super) fn finish(&mut self, job: usize) {
-        let open = self.jobs[job].open();
+    pub(super) fn finish(&mut self, job: JobKey) {
+        let now = self.now;
+        let open = self.job(job).open();
         let outputs = std::mem::take(&mut open.outputs).into_values().collect();
-        let finished = Finished { stage: open.stage.clone(), outputs, seconds: open.watch.read(self.now) };
+        let finished = Finished { stage: open.stage.clone(), outputs, seconds: open.watch.read(now) };
         if finished.stage.mode != Mode::Publish {
-            self.effects.push(Effect::Finish { job: self.jobs[job].id().into(), finished: finished.clone() });
+            self.effects.push(Effect::Finish { job: self.jobs[&job].id().into(), finished: finished.clone() });
         }
         self.log(job, format!("{}: done in {:.1} s", finished.stage.name, finished.seconds));
-        self.jobs[job].finished.push(finished);
-        self.jobs[job].phase = Phase::Between;
+        let job = self.job(job);
+        job.finished.push(finished);
+        (job.phase, job.expected_until) = (Phase::Between, 0.0);
+    }
+
+    /// Goes back to the stage whose output is damaged. Those after it are reused.
+    pub(super) fn rebuild(&mut self, job: JobKey, damaged: usize) {
+        let Job { finished, phase, damaged: mark, .. } = self.job(job);
+        let stage = finished.split_off(damaged).swap_remove(0).stage;
+        (*phase, *mark) = (Phase::Between, None);
+        self.effects.push(Effect::Discard { job: self.jobs[&job].id().into(), stage });
     }
 }

@@ -1,9 +1,9 @@
 //! What the core hears, and what it asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use patois_job::{Finished, Stage, Submission};
-use patois_proto::rpc::DeviceKind;
+use patois_proto::cluster::Node;
 use patois_proto::trainer::{Progress, Report, Role};
 
 use super::{JobRecord, KeptTask, StageRecord};
@@ -20,8 +20,8 @@ pub struct Slot {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// The workers of the previous leader have had time to come back.
-    Settled,
+    /// A few times a second.
+    Tick,
     Submit {
         id: String,
         submission: Box<Submission>,
@@ -29,10 +29,28 @@ pub enum Event {
     Cancel {
         id: String,
     },
+    Pause {
+        id: String,
+    },
+    Resume {
+        id: String,
+    },
+    /// Drops a job that has ended.
+    Forget {
+        id: String,
+    },
+    Drain {
+        node: String,
+        drained: bool,
+    },
     Joined {
         worker: WorkerId,
-        name: String,
-        devices: Vec<DeviceKind>,
+        node: Node,
+    },
+    Probed {
+        worker: WorkerId,
+        round: u64,
+        unreachable: Vec<String>,
     },
     Leaving {
         worker: WorkerId,
@@ -47,13 +65,35 @@ pub enum Event {
     },
     Surveyed {
         job: String,
-        survey: Box<Survey>,
+        survey: Box<Result<Survey, String>>,
+    },
+    /// The job may try again to write.
+    Room {
+        job: String,
     },
     /// An effect of this job could not be carried out on storage.
     Broken {
         job: String,
         cause: String,
     },
+}
+
+impl Event {
+    /// Most events are of these kinds, and scheduling after each would swamp a large cluster.
+    pub(super) fn changes_no_decision(&self) -> bool {
+        matches!(self, Self::Report { report: Report::Progress(_) | Report::Log { .. } | Report::Stalled, .. })
+    }
+}
+
+/// For a trainer at work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Its gang leaves after a whole step.
+    Stop,
+    /// It stops waiting for its group.
+    Abandon,
+    /// Its process is replaced, and its state lost.
+    Kill,
 }
 
 /// What earlier work, by any job, has left of a stage.
@@ -67,7 +107,11 @@ pub struct Survey {
 #[derive(Clone, Debug)]
 pub enum Effect {
     SaveJob(Box<JobRecord>),
-    /// Answer with [`Event::Surveyed`] or [`Event::Broken`], ahead of any event from outside.
+    DeleteJob {
+        job: String,
+    },
+    SaveDrained(BTreeSet<String>),
+    /// Answer with [`Event::Surveyed`], ahead of any event from outside.
     Survey {
         job: String,
         stage: Stage,
@@ -94,6 +138,15 @@ pub enum Effect {
         job: String,
         finished: Finished,
     },
+    /// The stage's output is damaged, so it no longer counts as finished.
+    Discard {
+        job: String,
+        stage: Stage,
+    },
+    /// Answer with [`Event::Room`] when writing may succeed.
+    AwaitRoom {
+        job: String,
+    },
     Run {
         job: String,
         slot: Slot,
@@ -102,13 +155,16 @@ pub enum Effect {
         role: Role,
         checkpoint_steps: Option<u64>,
     },
-    Stop {
+    Order {
         slot: Slot,
         ticket: u64,
+        order: Order,
     },
-    Kill {
-        slot: Slot,
-        ticket: u64,
+    /// The worker tries these addresses, and answers with [`Event::Probed`].
+    Probe {
+        worker: WorkerId,
+        round: u64,
+        addresses: Vec<String>,
     },
     /// Ends the session of a worker that is leaving and has nothing left to do.
     Release {
@@ -117,6 +173,10 @@ pub enum Effect {
     /// A decision and its reason, or a trainer's own line.
     Log {
         job: String,
+        line: String,
+    },
+    /// A line for the cluster's events.
+    Announce {
         line: String,
     },
     Progressed {

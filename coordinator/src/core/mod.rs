@@ -3,25 +3,31 @@
 //! Its driver must carry the effects out in order, and drop the whole core if a write to the store fails. That is
 //! what stores a generation before it is announced, and drops a checkpoint's record before its files.
 
+mod adopt;
+mod faults;
 mod gang;
+mod holders;
 mod job;
+mod links;
 mod messages;
+mod pool;
+mod queue;
 mod records;
 mod reports;
 mod schedule;
+mod stragglers;
+mod views;
+mod workers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use patois_job::{Finished, Stage, Submission};
-use patois_proto::rpc::DeviceKind;
-use patois_proto::{State, Status};
 
-use job::{Job, Phase};
-pub use messages::{Effect, Event, Slot, Survey, WorkerId};
-pub use records::{Committed, JobRecord, KeptTask, StageRecord};
-
-/// How often in a row a task, or a gang that commits no checkpoint, is started again before its job fails.
-pub const RESTART_BUDGET: u32 = 5;
+pub use faults::RESTART_BUDGET;
+use job::Job;
+pub use messages::{Effect, Event, Order, Slot, Survey, WorkerId};
+pub use records::{Committed, DRAINED_KEY, JobRecord, KeptTask, StageRecord, Stored};
+use workers::{Trainer, Worker};
 
 /// The job's own logic. Both functions are pure, so a new leader finds a job's place by planning it again.
 #[derive(Clone, Copy)]
@@ -37,35 +43,34 @@ impl Planner {
         Self { next_stage: patois_job::next_preparation_stage, outline: patois_job::preparation_outline };
 }
 
+/// A job's key within this core.
+type JobKey = usize;
+
 pub struct Core {
     planner: Planner,
-    /// In order of arrival, which is the order of service.
-    jobs: Vec<Job>,
+    jobs: BTreeMap<JobKey, Job>,
+    keys: HashMap<String, JobKey>,
     workers: BTreeMap<WorkerId, Worker>,
     trainers: BTreeMap<Slot, Trainer>,
+    /// Names of workers and hosts.
+    drained: BTreeSet<String>,
+    /// The latest given out, for assignments and probes alike.
     tickets: u64,
-    settled: bool,
+    /// Asked for and not yet answered.
+    surveys: usize,
+    /// Nothing starts before this, so that the previous leader's workers can come back first.
+    quiet_until: f64,
     /// The time of the event in hand, in seconds from any origin.
     now: f64,
     effects: Vec<Effect>,
-}
-
-struct Worker {
-    name: String,
-    leaving: bool,
-}
-
-struct Trainer {
-    kind: DeviceKind,
-    duty: Option<Duty>,
 }
 
 /// Holds a trainer, and its stage's key, until the closing report comes or the worker is lost.
 #[derive(Clone)]
 struct Duty {
     ticket: u64,
-    /// `None` once the job has ended.
-    job: Option<String>,
+    /// `None` for work that no job wants any more.
+    job: Option<JobKey>,
     key: String,
     part: Part,
 }
@@ -76,149 +81,104 @@ enum Part {
     Member(u32),
     /// Kept for a gang whose rank 0 is not listening yet. Its worker has heard nothing.
     Reserved(u32),
+    /// Has closed, and is kept until its whole gang has, since it may hold the best state.
+    Left(u32),
 }
 
 impl Core {
-    /// Takes up the stored jobs. Nothing starts before [`Event::Settled`].
-    pub fn new(planner: Planner, mut records: Vec<JobRecord>) -> Self {
-        records.sort_by_key(|record| record.order);
-        Self {
+    /// Takes up what an earlier leader stored. The first event must be [`Event::Tick`].
+    pub fn new(planner: Planner, stored: Stored, now: f64) -> Self {
+        let mut core = Self {
             planner,
-            jobs: records.into_iter().map(Job::new).collect(),
+            jobs: BTreeMap::new(),
+            keys: HashMap::new(),
             workers: BTreeMap::new(),
             trainers: BTreeMap::new(),
+            drained: stored.drained,
             tickets: 0,
-            settled: false,
-            now: 0.0,
+            surveys: 0,
+            quiet_until: now,
+            now,
             effects: Vec::new(),
-        }
+        };
+        stored.jobs.into_iter().for_each(|record| core.take_up(record));
+        core
     }
 
     pub fn handle(&mut self, now: f64, event: Event) -> Vec<Effect> {
         self.now = now;
+        let changes_nothing = event.changes_no_decision();
         match event {
-            Event::Settled => self.settled = true,
+            Event::Tick => self.lift_quarantines(|quarantine| quarantine.until <= now),
             Event::Submit { id, submission } => self.submit(id, *submission),
-            Event::Cancel { id } => self.end_by_id(&id, State::Cancelled, "cancelled on request".into()),
-            Event::Broken { job, cause } => self.end_by_id(&job, State::Failed, cause),
+            Event::Cancel { id } => self.cancel(&id),
+            Event::Pause { id } => self.pause(&id),
+            Event::Resume { id } => self.resume(&id),
+            Event::Forget { id } => self.forget_job(&id),
+            Event::Drain { node, drained } => self.drain(node, drained),
+            Event::Broken { job, cause } => self.broken(&job, cause),
+            Event::Room { job } => self.room(&job),
             Event::Surveyed { job, survey } => self.surveyed(&job, *survey),
-            Event::Joined { worker, name, devices } => {
-                self.workers.insert(worker, Worker { name, leaving: false });
-                for (index, kind) in (0..).zip(devices) {
-                    self.trainers.insert(Slot { worker, index }, Trainer { kind, duty: None });
-                }
-            }
+            Event::Joined { worker, node } => self.joined(worker, node),
             Event::Leaving { worker } => self.leaving(worker),
             Event::Lost { worker } => self.lost(worker),
+            Event::Probed { worker, round, unreachable } => self.probed(worker, round, &unreachable),
             Event::Report { slot, ticket, report } => self.report(slot, ticket, report),
         }
-        self.release_leavers();
-        self.schedule();
+        if !changes_nothing {
+            self.schedule();
+        }
         std::mem::take(&mut self.effects)
     }
 
-    pub fn statuses(&self) -> impl Iterator<Item = Status> {
-        self.jobs.iter().map(|job| self.status_of(job))
+    fn job(&mut self, job: JobKey) -> &mut Job {
+        self.jobs.get_mut(&job).expect("a job is forgotten only once nothing refers to it")
     }
 
-    pub fn status(&self, id: &str) -> Option<Status> {
-        self.find(id).map(|job| self.status_of(&self.jobs[job]))
+    fn unfinished(&self, id: &str) -> Option<JobKey> {
+        self.keys.get(id).copied().filter(|job| !self.jobs[job].record.status.state.has_ended())
     }
 
-    pub fn states(&self) -> impl Iterator<Item = State> {
-        self.jobs.iter().map(|job| job.record.status.state)
-    }
-
-    pub fn workers(&self) -> usize {
-        self.workers.len()
-    }
-
-    /// Busy and idle.
-    pub fn trainers(&self) -> (usize, usize) {
-        let busy = self.trainers.values().filter(|trainer| trainer.duty.is_some()).count();
-        (busy, self.trainers.len() - busy)
-    }
-
-    fn status_of(&self, job: &Job) -> Status {
-        let mut status = job.record.status.clone();
-        if !status.state.has_ended() {
-            status.workers = self.duties(&status.id).count() as u32;
-        }
-        status
-    }
-
-    fn find(&self, id: &str) -> Option<usize> {
-        self.jobs.iter().position(|job| job.id() == id)
-    }
-
-    fn all_duties(&self) -> impl Iterator<Item = (Slot, &Duty)> {
-        self.trainers.iter().filter_map(|(slot, trainer)| Some((*slot, trainer.duty.as_ref()?)))
-    }
-
-    fn duties(&self, id: &str) -> impl Iterator<Item = (Slot, &Duty)> {
-        self.all_duties().filter(move |(_, duty)| duty.job.as_deref() == Some(id))
+    fn duty(&self, slot: Slot) -> Option<&Duty> {
+        self.trainers.get(&slot)?.duty.as_ref()
     }
 
     /// A copy, for callers that go on to change the core.
-    fn duties_of(&self, job: usize) -> Vec<(Slot, Duty)> {
-        self.duties(self.jobs[job].id()).map(|(slot, duty)| (slot, duty.clone())).collect()
+    fn parts_of(&self, job: JobKey) -> Vec<(Slot, Part)> {
+        self.jobs[&job].slots.iter().filter_map(|&slot| Some((slot, self.duty(slot)?.part))).collect()
     }
 
     fn set_duty(&mut self, slot: Slot, duty: Option<Duty>) {
-        if let Some(trainer) = self.trainers.get_mut(&slot) {
-            trainer.duty = duty;
+        let Some(trainer) = self.trainers.get_mut(&slot) else { return };
+        let owner = duty.as_ref().and_then(|duty| duty.job);
+        if let Some(job) = std::mem::replace(&mut trainer.duty, duty).and_then(|duty| duty.job) {
+            self.job(job).slots.remove(&slot);
+        }
+        if let Some(job) = owner {
+            self.job(job).slots.insert(slot);
         }
     }
 
-    fn log(&mut self, job: usize, line: String) {
-        self.effects.push(Effect::Log { job: self.jobs[job].id().into(), line });
+    fn set_part(&mut self, slot: Slot, part: Part) {
+        self.set_duty(slot, self.duty(slot).map(|duty| Duty { part, ..duty.clone() }));
     }
 
-    fn save(&mut self, job: usize) {
-        self.effects.push(Effect::SaveJob(Box::new(self.jobs[job].record.clone())));
+    fn order(&mut self, slot: Slot, order: Order) {
+        self.effects.extend(self.duty(slot).map(|duty| Effect::Order { slot, ticket: duty.ticket, order }));
     }
 
-    fn submit(&mut self, id: String, submission: Submission) {
-        let order = self.jobs.last().map_or(0, |job| job.record.order + 1);
-        let mut line = "submitted";
-        if let Some(known) = self.find(&id) {
-            if !matches!(self.jobs[known].record.status.state, State::Failed | State::Cancelled) {
-                return;
-            }
-            self.jobs.remove(known);
-            line = "submitted again";
-        }
-        let stages = (self.planner.outline)(&submission.job).len() as u32;
-        self.jobs.push(Job::new(JobRecord { order, submission, status: Status { id, stages, ..Status::default() } }));
-        let job = self.jobs.len() - 1;
-        self.save(job);
-        self.log(job, line.into());
+    fn log(&mut self, job: JobKey, line: String) {
+        self.effects.push(Effect::Log { job: self.jobs[&job].id().into(), line });
     }
 
-    fn end_by_id(&mut self, id: &str, state: State, reason: String) {
-        if let Some(job) = self.find(id).filter(|&job| !self.jobs[job].record.status.state.has_ended()) {
-            self.end(job, state, reason);
-        }
+    /// For the cluster's events, and for the job's log if it is a job's.
+    fn announce(&mut self, job: Option<JobKey>, line: String) {
+        let Some(job) = job else { return self.effects.push(Effect::Announce { line }) };
+        self.effects.push(Effect::Announce { line: format!("job {}: {line}", self.jobs[&job].id()) });
+        self.log(job, line);
     }
 
-    fn end(&mut self, job: usize, state: State, reason: String) {
-        self.kill(job);
-        for (slot, duty) in self.duties_of(job) {
-            self.set_duty(slot, Some(Duty { job: None, ..duty }));
-        }
-        self.log(job, if state == State::Failed { format!("failed: {reason}") } else { state.to_string() });
-        let ended = &mut self.jobs[job];
-        (ended.phase, ended.finished) = (Phase::Ended, Vec::new());
-        (ended.record.status.state, ended.record.status.reason) = (state, reason);
-        self.save(job);
-    }
-
-    fn kill(&mut self, job: usize) {
-        for (slot, duty) in self.duties_of(job) {
-            match duty.part {
-                Part::Reserved(_) => self.set_duty(slot, None),
-                _ => self.effects.push(Effect::Kill { slot, ticket: duty.ticket }),
-            }
-        }
+    fn save(&mut self, job: JobKey) {
+        self.effects.push(Effect::SaveJob(Box::new(self.jobs[&job].record.clone())));
     }
 }

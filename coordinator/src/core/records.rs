@@ -1,5 +1,7 @@
 //! What must survive the coordinator.
 
+use std::collections::BTreeSet;
+
 use patois_job::{Stage, Submission};
 use patois_proto::Status;
 use patois_proto::trainer::Checkpoint;
@@ -7,11 +9,22 @@ use serde::{Deserialize, Serialize};
 
 const KEPT_CHECKPOINTS: usize = 2;
 
-/// Written when a job arrives, starts and ends. Its finished stages can be large, so they lie on storage.
+pub const DRAINED_KEY: &str = "cluster/drained";
+
+/// What a leader reads at its election.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub jobs: Vec<JobRecord>,
+    pub drained: BTreeSet<String>,
+}
+
+/// Written when a job's state changes. Its finished stages can be large, so they lie on storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
-    /// Its place in the queue.
+    /// Its place among the jobs of its priority.
     pub order: u64,
+    /// When it ended, on the core's clock.
+    pub ended: Option<f64>,
     pub submission: Submission,
     pub status: Status,
 }
@@ -29,6 +42,8 @@ impl JobRecord {
 pub struct StageRecord {
     /// The latest that may have been announced.
     pub generation: u64,
+    /// State from before this generation has been superseded, and is never taken up again.
+    pub oldest: u64,
     /// In order of commitment.
     pub checkpoints: Vec<Committed>,
 }
@@ -60,9 +75,17 @@ impl StageRecord {
         found
     }
 
+    /// Drops all that may hold the weights with which step `diverged` failed, but for the ends of shorter runs.
+    pub(super) fn roll_back(&mut self, diverged: u64, steps: u64) {
+        let is_tainted = |step: u64| step + 1 >= diverged && step <= steps;
+        self.checkpoints.retain(|Committed { checkpoint, .. }| checkpoint.last || !is_tainted(checkpoint.step));
+        self.oldest = self.generation + 1;
+    }
+
     /// Keeps the last two, every one at which a stage ended, and those past `steps`, which are a longer run's.
     pub(super) fn commit(&mut self, new: Committed, steps: u64) {
         self.checkpoints.retain(|entry| entry.checkpoint.folder != new.checkpoint.folder);
+        self.oldest = self.oldest.max(new.checkpoint.generation);
         self.checkpoints.push(new);
         let mut remaining = self.resumable(steps).len();
         self.checkpoints.retain(|Committed { checkpoint, .. }| {

@@ -58,7 +58,8 @@ impl Lane {
             Device::Cpu => 4096,
             _ => ((1 << 27) / (shape.width * shape.layers)).clamp(1024, 1 << 16),
         };
-        let passes = share.iter().map(Example::rows).sum::<usize>().div_ceil(most).min(share.len());
+        let passes =
+            (share.iter().map(Example::rows).sum::<usize>().div_ceil(most) << hardware.splits).min(share.len());
         for (count, examples) in (1..).zip(deal(share, passes, Example::rows)) {
             let mark = finished.filter(|_| count == passes).unwrap_or(&|_| ());
             match &mut self.recorded {
@@ -89,6 +90,11 @@ impl Reduced {
 
 impl Learner {
     pub fn new(network: Network, optimiser: Optimiser, dropout: f64, smoothing: f64) -> Self {
+        let lanes = Self::lanes(&network, dropout, smoothing);
+        Self { moments: Moments::new(&network, optimiser), network, lanes, buckets: None }
+    }
+
+    fn lanes(network: &Network, dropout: f64, smoothing: f64) -> Vec<Lane> {
         let (parameters, hardware) = (&network.model.parameters, network.hardware);
         // In f32, a GPU's attention pads the sentences by offsets that the host must know.
         let records = hardware.graphs && (hardware.kind == Kind::BFloat16 || !hardware.device.is_cuda());
@@ -102,8 +108,19 @@ impl Learner {
                 smoothing,
             }
         };
-        let lanes = (0..hardware.lanes).map(lane).collect();
-        Self { moments: Moments::new(&network, optimiser), network, lanes, buckets: None }
+        (0..hardware.lanes).map(lane).collect()
+    }
+
+    /// After a step that failed: whether the weights and moments are those from before it, or from after it.
+    pub fn is_whole(&self) -> bool {
+        !self.moments.torn
+    }
+
+    /// Drops what a failed step left. The gradients move, since an abandoned sum may still write where they were.
+    pub fn forget_step(&mut self) {
+        let Lane { dropout, smoothing, .. } = self.lanes[0];
+        (self.lanes, self.buckets, self.network.workspaces) = Default::default();
+        self.lanes = Self::lanes(&self.network, dropout, smoothing);
     }
 
     fn begin(&self, examples: &[Example], key: u64, extra: &[f32]) {
@@ -143,7 +160,7 @@ impl Learner {
         &self.lanes[0].flat
     }
 
-    /// [`Self::accumulate`], and the sum over the group. On a GPU that is only queued: see [`Group::all_reduce`].
+    /// [`Self::accumulate`], and the sum over the group.
     pub fn reduce(&mut self, examples: Vec<Example>, key: u64, extra: &[f32], group: &Group) -> Result<()> {
         if !self.network.hardware.overlaps || group.world() == 1 {
             return group.all_reduce(self.accumulate(examples, key, extra));

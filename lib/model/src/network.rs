@@ -30,6 +30,8 @@ pub struct Hardware {
     pub graphs: bool,
     /// Whether a group sums its gradients in bf16, during the backward pass. That needs a single lane.
     pub overlaps: bool,
+    /// How often passes and batches are halved, to fit in memory.
+    pub splits: u32,
 }
 
 impl Hardware {
@@ -45,7 +47,7 @@ impl Hardware {
         let ops = if integer && !bf16 { ops::integer() } else { ops::tuned(device, kind) };
         // Unlike GPUs may choose unlike precisions, but a group must agree on its sums.
         let overlaps = device.is_cuda() && precision != Precision::F32;
-        Self { device, kind, lanes, ops, quantises: integer, graphs: device.is_cuda(), overlaps }
+        Self { device, kind, lanes, ops, quantises: integer, graphs: device.is_cuda(), overlaps, splits: 0 }
     }
 
     /// Of training's products.
@@ -120,9 +122,18 @@ impl Network {
             ensure!(weight.size() == into.size(), "{name} is {:?} where {:?} is needed", weight.size(), into.size());
             into.copy_(weight);
         }
+        self.master_written();
+        Ok(())
+    }
+
+    /// Must follow any writing to [`Self::weights`].
+    pub fn master_written(&mut self) {
         self.working.copy_(&self.master);
         self.weights_changed();
-        Ok(())
+    }
+
+    pub fn set_splits(&mut self, splits: u32) {
+        self.hardware.splits = splits;
     }
 
     pub(crate) fn weights_changed(&self) {

@@ -21,6 +21,8 @@ pub struct Moments {
     second: Tensor,
     /// Updates made, which leaves out those skipped.
     updates: Tensor,
+    /// An update began to change the state, and did not end.
+    pub(crate) torn: bool,
 }
 
 /// Cuts equally long flat buffers at the same places: for each lane, its part of every buffer.
@@ -41,7 +43,7 @@ impl Moments {
         let master = &network.master;
         let by_adam = orthogonalised(network, optimiser).first().map_or(master.size()[0], |group| group.offset);
         let second = master.narrow(0, 0, by_adam).zeros_like();
-        Self { optimiser, first: master.zeros_like(), second, updates: master.get(0).zeros_like() }
+        Self { optimiser, first: master.zeros_like(), second, updates: master.get(0).zeros_like(), torn: false }
     }
 
     /// Handles on the state, to save it or to restore it.
@@ -66,6 +68,7 @@ impl Moments {
         let (rate, scale, skip) = (norm.full_like(rate), (&norm / CLIP).clamp_min(1.0) * count, 1 - &taken);
         let factor = &taken / &scale;
         let directions = self.directions(network, gradients, &factor, group)?;
+        self.torn = true;
         self.updates += &taken;
 
         let buffers = [&network.master, gradients, &self.first, &self.second, &network.working];
@@ -86,6 +89,7 @@ impl Moments {
             hardware.ops.adamw(std::array::from_fn(|at| &flat[at]), &ADAM, [&rate, &updates, &scale, &skip]);
         });
         network.weights_changed();
+        self.torn = false;
         Ok(norm)
     }
 

@@ -7,6 +7,7 @@ mod devices;
 pub mod libtorch;
 mod local;
 mod node;
+mod probe;
 mod slot;
 mod worker;
 

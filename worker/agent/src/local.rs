@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use patois_coordinator::core::{JobRecord, Planner};
 use patois_coordinator::metrics::ClusterMetrics;
 use patois_coordinator::store::{Embedded, Store};
-use patois_coordinator::{Driver, Handle, Signals, Storage, job_id};
+use patois_coordinator::{Driver, Handle, Storage, job_id};
 use patois_job::Submission;
 use patois_proto::trainer::Device;
 use patois_proto::{State, Status};
@@ -29,9 +29,9 @@ pub enum Update<'a> {
 }
 
 /// Runs the job in `out`, or carries on from what is there, and returns its last status: done, failed (see its
-/// reason), or paused by Ctrl-C or SIGTERM, which this function handles.
+/// reason), or paused by a signal, which this function handles.
 pub async fn train(submission: Submission, out: &Path, devices: &Devices, show: impl FnMut(Update)) -> Result<Status> {
-    let workers = submission.job.workers.unwrap_or(1) as usize;
+    let workers = submission.job.workers.or(submission.job.min_workers).unwrap_or(1) as usize;
     let devices = devices.resolve(workers).await?;
     ensure!(
         workers <= devices.len(),
@@ -60,17 +60,16 @@ async fn run(
     for (key, _) in store.list(JobRecord::PREFIX).await? {
         store.delete(&key).await?;
     }
-    let mut log = storage.log_length(&id);
+    let mut log = storage.log_length(Some(&id));
     let (driver, handle) = Driver::open(planner, store, storage, ClusterMetrics::new()?).await?;
-    let mut signals = Signals::new()?;
-    let mut node = Node::start(devices, DEFAULT_ADVERTISE, false)?;
+    let mut node = Node::start(devices, Some("this machine".into()), DEFAULT_ADVERTISE, String::new(), false)?;
 
     let run = async {
         let (reports, incoming) = mpsc::unbounded_channel();
         let _ = reports.send(node.join());
         let orders = handle.attach(UnboundedReceiverStream::new(incoming)).await?;
         handle.submit(submission).await?;
-        let mut session = Box::pin(node.session(orders, reports, &mut signals));
+        let mut session = Box::pin(node.session(orders, reports));
         let mut left = false;
         loop {
             let status = relay(&handle, &id, &mut log, &mut show).await?;
@@ -87,7 +86,7 @@ async fn run(
     };
     let outcome = tokio::select! {
         biased;
-        stopped = driver.run(Duration::ZERO) => stopped.and(Err(anyhow::anyhow!("the coordinator stopped"))),
+        stopped = driver.run() => stopped.and(Err(anyhow::anyhow!("the coordinator stopped"))),
         outcome = run => outcome,
     };
     node.close().await;
@@ -96,9 +95,9 @@ async fn run(
 
 /// Shows the log's new lines, and returns a status that is no newer than they are.
 async fn relay(handle: &Handle, id: &str, offset: &mut u64, show: &mut impl FnMut(Update)) -> Result<Status> {
-    let status = handle.status(id).await?;
+    let status = handle.status(id)?;
     loop {
-        let page = handle.read_log(id, *offset).await?;
+        let page = handle.read_log(Some(id), *offset).await?;
         if page.lines.is_empty() {
             return Ok(status);
         }

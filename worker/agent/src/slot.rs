@@ -1,18 +1,23 @@
 //! Keeps one device's trainer alive, and gives every assignment exactly one closing report.
 
 use patois_coordinator::metrics::TrainingMetrics;
-use patois_proto::rpc::to_worker::Order as Wanted;
-use patois_proto::rpc::{Run, ToWorker};
-use patois_proto::trainer::{Assignment, Command, Order, Progress, Report, Role};
+use patois_proto::trainer::{Assignment, Command, Condition, Fault, Order, Progress, Report, Role};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use crate::child::Child;
+
+pub enum Wanted {
+    Run { job: String, assignment: Box<Assignment> },
+    Tell(Order),
+    Kill,
+}
 
 pub struct Slot {
     pub index: u32,
     pub command: Command,
     pub echo: bool,
-    pub orders: UnboundedReceiver<ToWorker>,
+    /// With the assignment's ticket.
+    pub orders: UnboundedReceiver<(u64, Wanted)>,
     /// With the slot's index and the assignment's ticket.
     pub reports: UnboundedSender<(u32, u64, Report)>,
     pub metrics: TrainingMetrics,
@@ -21,15 +26,27 @@ pub struct Slot {
 impl Slot {
     /// Runs until its orders end, and leaves no process behind.
     pub async fn serve(mut self) {
-        // Started ahead of need, as loading libtorch takes a while. A failure comes up again with an assignment.
-        let mut child = Child::spawn(&self.command, self.echo).ok();
-        while let Some(ToWorker { ticket, order, .. }) = self.orders.recv().await {
-            let Some(Wanted::Run(run)) = order else { continue };
-            let closing = self.run(&mut child, ticket, &run).await;
-            self.metrics.rest(&[&run.job, &self.index.to_string()]);
-            let _ = self.reports.send((self.index, ticket, closing));
-            if child.is_none() && !self.orders.is_closed() {
-                child = Child::spawn(&self.command, self.echo).ok();
+        // Started ahead of need, as loading libtorch takes a while.
+        let mut child = self.start();
+        loop {
+            tokio::select! {
+                order = self.orders.recv() => match order {
+                    Some((ticket, Wanted::Run { job, assignment })) => {
+                        let closing = self.run(&mut child, ticket, &job, assignment).await;
+                        if child.is_none() && !self.orders.is_closed() {
+                            child = self.start();
+                        }
+                        self.metrics.rest(&[&job, &self.index.to_string()]);
+                        self.report(ticket, closing);
+                    }
+                    Some(_) => {}
+                    None => break,
+                },
+                Some(heard) = async { Some(child.as_mut()?.report().await) } => match heard {
+                    Report::Condition(_) => self.report(0, heard),
+                    Report::Failed { .. } => child = self.replace(child).await,
+                    _ => {}
+                },
             }
         }
         if let Some(child) = child {
@@ -37,47 +54,62 @@ impl Slot {
         }
     }
 
-    /// Returns the closing report, and leaves the child in `idle` only if it ended well.
-    async fn run(&mut self, idle: &mut Option<Child>, ticket: u64, run: &Run) -> Report {
-        let hopeless = |cause| Report::Failed { cause, retry: false };
-        let assignment: Assignment = match serde_json::from_str(&run.assignment_json) {
-            Ok(assignment) => assignment,
-            Err(error) => return hopeless(format!("a worker cannot read its assignment ({error}); update its Patois")),
-        };
+    fn report(&self, ticket: u64, report: Report) {
+        let _ = self.reports.send((self.index, ticket, report));
+    }
+
+    /// A trainer that cannot start counts as ready. It is tried again with an assignment, whose job then hears why.
+    fn start(&self) -> Option<Child> {
+        let child = Child::spawn(&self.command, self.echo).ok();
+        self.report(0, Report::Condition(if child.is_some() { Condition::Starting } else { Condition::Ready(None) }));
+        child
+    }
+
+    async fn replace(&self, idle: Option<Child>) -> Option<Child> {
+        let had_started = idle.as_ref()?.has_started();
+        idle?.kill().await;
+        if had_started {
+            return self.start();
+        }
+        self.report(0, Report::Condition(Condition::Ready(None)));
+        None
+    }
+
+    /// Returns the closing report, and leaves the child in `idle` only if it can be trusted.
+    async fn run(&mut self, idle: &mut Option<Child>, ticket: u64, job: &str, assignment: Box<Assignment>) -> Report {
+        let hopeless = |cause| Report::Failed { cause, fault: Fault::Hopeless };
         if !assignment.run.is_dir() {
             let run = assignment.run.display();
             return hopeless(format!("a worker cannot see {run}; mount --root at the same path on every node"));
         }
-        let ready = idle.take().and_then(|mut child| child.is_alive().then_some(child));
-        let mut child = match ready.map_or_else(|| Child::spawn(&self.command, self.echo), Ok) {
+        let mut child = match idle.take().map_or_else(|| Child::spawn(&self.command, self.echo), Ok) {
             Ok(child) => child,
             Err(error) => return hopeless(format!("{error:#}")),
         };
         let mut before = Progress::default();
         if let Role::Member(member) = &assignment.role {
-            before.step = member.resume.first().map_or(0, |checkpoint| checkpoint.step);
+            before.step = member.first_step();
         }
-        child.order(&Order::Run(Box::new(assignment))).await;
+        child.order(Order::Run(assignment));
         let closing = loop {
             tokio::select! {
                 report = child.report() => match report {
-                    Some(report @ (Report::Done { .. } | Report::Stopped)) => {
+                    Report::Failed { ref fault, .. } if fault.ends_the_trainer() || child.is_gone() => break report,
+                    report if report.closes() => {
                         *idle = Some(child);
                         return report;
                     }
-                    Some(failed @ Report::Failed { .. }) => break failed,
-                    Some(report) => {
+                    report => {
                         if let Report::Progress(now) = &report {
-                            self.metrics.observe(&[&run.job, &self.index.to_string()], &before, now);
+                            self.metrics.observe(&[job, &self.index.to_string()], &before, now);
                             before = now.clone();
                         }
-                        let _ = self.reports.send((self.index, ticket, report));
+                        self.report(ticket, report);
                     }
-                    None => break Report::Failed { cause: child.autopsy().await, retry: true },
                 },
                 order = self.orders.recv() => match order {
-                    Some(order) if order.ticket != ticket => {}
-                    Some(ToWorker { order: Some(Wanted::Stop(_)), .. }) => child.order(&Order::Stop).await,
+                    Some((other, _)) if other != ticket => {}
+                    Some((_, Wanted::Tell(order))) => child.order(order),
                     _ => break Report::Stopped,
                 },
             }

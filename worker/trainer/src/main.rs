@@ -3,12 +3,15 @@
 mod agree;
 mod bench;
 mod checkpoint;
+mod control;
 mod device;
 mod doctor;
+mod fault;
 mod serve;
 mod stages;
 mod training;
 mod translate;
+mod vigil;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -1,34 +1,19 @@
 //! Takes the agent's orders, one assignment after another.
 
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::{fmt, process, thread};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use std::{process, thread};
 
-use anyhow::{Result, anyhow};
-use patois_proto::trainer::{Device, Order, Report, Role};
+use anyhow::Result;
+use patois_job::Work;
+use patois_proto::trainer::{Assignment, Condition, Device, Fault, Order, Report};
 
+use crate::control::Control;
 use crate::device::Claimed;
-use crate::stages::{self, Context, Outcome};
-
-/// Marks an error that another attempt would meet again.
-#[derive(Debug)]
-pub struct Hopeless(pub String);
-
-impl fmt::Display for Hopeless {
-    fn fmt(&self, to: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(to)
-    }
-}
-
-/// A task is a function of its files, so only their storage can behave otherwise next time. A gang has peers too.
-fn may_pass(error: &anyhow::Error, role: &Role) -> bool {
-    match role {
-        Role::Task { .. } => error.chain().any(|cause| cause.is::<std::io::Error>()),
-        Role::Member(_) => !error.is::<Hopeless>(),
-    }
-}
+use crate::fault::{catching, fault_of};
+use crate::stages::{self, Context, Outcome, State};
+use crate::vigil::{Signs, Vigil};
 
 pub fn report(report: &Report) {
     let line = serde_json::to_string(report).expect("a report is plain data");
@@ -47,41 +32,61 @@ fn leave() -> ! {
 }
 
 pub fn serve(device: Device, host: &str) -> Result<()> {
+    patois_kernels::shim::follow_parent();
     let device = Claimed::new(device)?;
     let (sender, assignments) = mpsc::channel();
-    thread::spawn(move || {
-        let mut stop = Arc::new(AtomicBool::new(false));
-        for line in std::io::stdin().lines().map_while(Result::ok) {
-            match serde_json::from_str(&line) {
-                Ok(Order::Stop) => stop.store(true, Ordering::Relaxed),
-                Ok(Order::Run(assignment)) => {
-                    stop = Arc::default();
-                    let _ = sender.send((assignment, stop.clone()));
-                }
-                Err(error) => {
-                    let cause = format!("patois-trainer cannot read its order, so it is of another release: {error}");
-                    report(&Report::Failed { cause, retry: false });
-                }
-            }
-        }
-        leave();
-    });
+    thread::spawn(move || take_orders(&sender));
+    let watched = Arc::new(Mutex::new(None));
+    let current = watched.clone();
+    thread::spawn(move || keep_watch(&current));
+    let watch = |control| *watched.lock().expect("no holder panics") = control;
 
-    for (assignment, stop) in assignments {
-        let context = Context { assignment: &assignment, device, host, stop: &stop };
-        // tch reports a device's errors by panicking.
-        let outcome = catch_unwind(AssertUnwindSafe(|| stages::run(&context))).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Err(anyhow!(
-                "the trainer crashed: {}",
-                message.and_then(|text| text.lines().next()).unwrap_or("no message")
-            ))
-        });
+    let mut state = None;
+    report(&Report::Condition(Condition::Ready(None)));
+    for (assignment, control) in assignments {
+        watch(Some((control.clone(), Vigil::default())));
+        let context = Context { assignment: &assignment, device, host, control: &control };
+        let outcome = catching(|| stages::run(&context, &mut state));
+        watch(None);
+        report(&Report::Condition(Condition::Ready(state.as_ref().map(State::held))));
         report(&match outcome {
             Ok(Outcome::Done(output)) => Report::Done { output },
             Ok(Outcome::Stopped) => Report::Stopped,
-            Err(error) => Report::Failed { cause: format!("{error:#}"), retry: may_pass(&error, &assignment.role) },
+            Err(error) => Report::Failed { cause: format!("{error:#}"), fault: fault_of(&error, &assignment.role) },
         });
     }
     Ok(())
+}
+
+fn take_orders(assignments: &mpsc::Sender<(Box<Assignment>, Arc<Control>)>) {
+    let (mut control, mut trains) = (Arc::<Control>::default(), false);
+    for line in std::io::stdin().lines().map_while(Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(Order::Run(assignment)) => {
+                (control, trains) = (Arc::default(), matches!(assignment.stage.work, Work::Train(_)));
+                let _ = assignments.send((assignment, control.clone()));
+            }
+            Ok(Order::Stop { save }) => {
+                control.stop(save);
+                // Other gangs have no state to leave whole.
+                if !trains {
+                    control.lifeline.cut();
+                }
+            }
+            Ok(Order::Abandon) => control.lifeline.cut(),
+            Err(error) => {
+                let cause = format!("patois-trainer cannot read its order, so it is of another release: {error}");
+                report(&Report::Failed { cause, fault: Fault::Hopeless });
+            }
+        }
+    }
+    leave();
+}
+
+fn keep_watch(current: &Mutex<Option<(Arc<Control>, Vigil)>>) {
+    loop {
+        thread::sleep(Duration::from_secs(1));
+        let mut current = current.lock().expect("no holder panics");
+        report(&current.as_mut().and_then(|(control, vigil)| vigil.look(Signs::of(control))).unwrap_or(Report::Pulse));
+    }
 }

@@ -39,7 +39,7 @@ impl Buckets {
                 let bucket = self.narrowed.narrow(0, 0, lengths.iter().sum());
                 let mut pieces = bucket.split_with_sizes(&lengths, 0);
                 pieces.iter_mut().zip(&*parts).try_for_each(|(piece, part)| piece.f_copy_(part))?;
-                group.all_reduce(&bucket)?;
+                group.queue_sum(&bucket)?;
                 Ok(parts.iter_mut().zip(&pieces).try_for_each(|(part, piece)| part.f_copy_(piece))?)
             });
             self.failure = summed.err();
@@ -47,11 +47,13 @@ impl Buckets {
         }
     }
 
-    /// Sends the rest. What is queued after this sees the sums, as after [`Group::all_reduce`].
+    /// Sends the rest, and returns when all is summed, as [`Group::all_reduce`] does.
     pub fn finish(&mut self, group: &Group) -> Result<()> {
-        self.send(group, self.parts.len());
-        self.sent = 0;
-        let summed = self.failure.take().map_or_else(|| self.stream.fork(|| group.all_reduce(&self.tail)), Err);
-        summed.and(self.stream.join())
+        group.confirm(&self.tail.shallow_clone(), || {
+            self.send(group, self.parts.len());
+            self.sent = 0;
+            let summed = self.failure.take().map_or_else(|| self.stream.fork(|| group.queue_sum(&self.tail)), Err);
+            summed.and(self.stream.join())
+        })
     }
 }

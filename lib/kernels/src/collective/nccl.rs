@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::net::IpAddr;
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,7 @@ use cudarc::nccl::sys::{self, ncclDataType_t, ncclRedOp_t, ncclResult_t};
 use tch::{Device, Kind, Tensor};
 
 use super::rendezvous::Store;
-use super::{JOIN_DEADLINE, nccl_setup, poll};
+use super::{JOIN_DEADLINE, Lifeline, nccl_setup, poll};
 use crate::shim::{set_cuda_device, stream};
 
 /// The release whose `ncclConfig_t` cudarc is built with. Later ones accept it.
@@ -35,6 +36,7 @@ pub fn nccl_version() -> Result<String> {
 pub(super) struct Nccl {
     communicator: Communicator,
     index: usize,
+    lifeline: Arc<Lifeline>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +46,13 @@ struct Communicator(sys::ncclComm_t);
 unsafe impl Send for Communicator {}
 
 impl Nccl {
-    pub fn join(store: &Store, host: IpAddr, rank: u32, world: u32, index: usize) -> Result<Self> {
+    pub fn join(
+        store: &Store,
+        host: IpAddr,
+        [rank, world]: [u32; 2],
+        index: usize,
+        lifeline: Arc<Lifeline>,
+    ) -> Result<Self> {
         set_cuda_device(index)?;
         nccl_setup::prepare(store, host, rank, world, index)?;
         nccl_version()?;
@@ -60,8 +68,8 @@ impl Nccl {
         finished(unsafe {
             sys::ncclCommInitRankConfig(&mut communicator, world.try_into()?, id, rank.try_into()?, &mut non_blocking())
         })?;
-        let nccl = Self { communicator: Communicator(communicator), index };
-        poll(JOIN_DEADLINE, || nccl.settled())?;
+        let nccl = Self { communicator: Communicator(communicator), index, lifeline };
+        poll(JOIN_DEADLINE, || nccl.lifeline.check().and(nccl.settled()))?;
         Ok(nccl)
     }
 
@@ -82,7 +90,7 @@ impl Nccl {
             sys::ncclAllReduce(data, data, count, kind, ncclRedOp_t::ncclSum, self.communicator.0, stream.cast())
         })?;
         // Until it settles, the sum is not on the stream, and a later kernel could get ahead of it.
-        poll(deadline, || self.settled())
+        poll(deadline, || self.lifeline.check().and(self.settled()))
     }
 
     /// Whether the last call has taken effect on the host.
@@ -94,8 +102,8 @@ impl Nccl {
 impl Drop for Nccl {
     /// Leaving can hang, so it runs in a thread that is abandoned at a deadline.
     fn drop(&mut self) {
-        let (communicator, index) = (self.communicator, self.index);
-        let leaving = std::thread::spawn(move || set_cuda_device(index).map(|()| communicator.leave()));
+        let (communicator, index, flush) = (self.communicator, self.index, self.lifeline.check().is_ok());
+        let leaving = std::thread::spawn(move || set_cuda_device(index).map(|()| communicator.leave(flush)));
         _ = poll(2 * LEAVE_DEADLINE, || Ok(leaving.is_finished()));
     }
 }
@@ -109,10 +117,10 @@ impl Communicator {
     }
 
     /// A healthy member first flushes what its peers still wait for. Aborting also ends a kernel that is stuck.
-    fn leave(self) {
+    fn leave(self, flush: bool) {
         // SAFETY: the owner is gone, so no other thread is inside NCCL with this communicator.
         unsafe {
-            if self.settled().unwrap_or(false) && finished(sys::ncclCommFinalize(self.0)).is_ok() {
+            if flush && self.settled().unwrap_or(false) && finished(sys::ncclCommFinalize(self.0)).is_ok() {
                 _ = poll(LEAVE_DEADLINE, || self.settled());
             }
             sys::ncclCommAbort(self.0);

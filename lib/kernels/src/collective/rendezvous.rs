@@ -3,11 +3,12 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::IntoRawFd;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tch::Device;
 
-use super::JOIN_DEADLINE;
+use super::{JOIN_DEADLINE, Lifeline};
 use crate::shim::ffi::{Failure, Handle};
 
 unsafe extern "C" {
@@ -26,6 +27,7 @@ unsafe extern "C" {
 pub struct Rendezvous {
     address: String,
     listener: Option<TcpListener>,
+    pub(super) lifeline: Arc<Lifeline>,
 }
 
 impl Rendezvous {
@@ -33,12 +35,17 @@ impl Rendezvous {
     pub fn listen(host: &str) -> Result<Self> {
         let listener = TcpListener::bind((resolve(host)?, 0))
             .with_context(|| format!("cannot listen on {host}: give an address of this machine"))?;
-        Ok(Self { address: listener.local_addr()?.to_string(), listener: Some(listener) })
+        Ok(Self { address: listener.local_addr()?.to_string(), listener: Some(listener), lifeline: Arc::default() })
     }
 
     /// For the other ranks: rank 0's [`Self::address`].
     pub fn at(address: &str) -> Self {
-        Self { address: address.to_owned(), listener: None }
+        Self { address: address.to_owned(), listener: None, lifeline: Arc::default() }
+    }
+
+    /// For the joining, and for the group after it.
+    pub fn with_lifeline(self, lifeline: Arc<Lifeline>) -> Self {
+        Self { lifeline, ..self }
     }
 
     pub fn address(&self) -> String {

@@ -6,6 +6,7 @@ pub(crate) mod ffi;
 mod flash;
 mod graphs;
 mod norm;
+mod process;
 pub(crate) mod stream;
 mod transfer;
 
@@ -14,5 +15,6 @@ pub use device::{Gpu, cpu_has_bf16, cuda_has_bf16, retain_freed_memory, set_cuda
 pub use flash::{FlashSaved, Varlen, flash_attention, flash_attention_backward};
 pub use graphs::{Graphs, Mark};
 pub use norm::layer_norm_backward;
+pub use process::{follow_parent, processor_time};
 pub use stream::SideStream;
 pub use transfer::{Download, upload};

@@ -94,7 +94,8 @@ impl Network {
                 share.sort_by_key(|(_, request)| Reverse(request.limit));
                 let mut rest = &share[..];
                 while let Some((_, longest)) = rest.first() {
-                    let fits = (most_rows.min(most_slots / (longest.limit + 1)) / search.width()).max(1);
+                    let fits = most_rows.min(most_slots / (longest.limit + 1)) / search.width();
+                    let fits = (fits.min(share.len()) >> hardware.splits).max(1);
                     // Even batches leave no small one at the end.
                     let (batch, later) = rest.split_at(rest.len().div_ceil(rest.len().div_ceil(fits)));
                     let (places, batch): (Vec<usize>, Vec<Request>) = batch.iter().copied().unzip();

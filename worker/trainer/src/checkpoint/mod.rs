@@ -4,10 +4,11 @@ mod draft;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use patois_corpus::Damaged;
 use patois_job::{TOKENIZER_FILE, Training};
 use patois_model::{Architecture, Hardware, Network};
 use safetensors::{Dtype, SafeTensors};
@@ -52,8 +53,19 @@ struct Stored {
     checksums: BTreeMap<String, String>,
 }
 
+fn damaged(path: &Path, how: impl ToString) -> anyhow::Error {
+    anyhow::Error::new(Damaged { path: path.into(), how: how.to_string() })
+}
+
+fn unreadable(path: &Path, error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::NotFound => damaged(path, "it is missing"),
+        _ => anyhow::Error::new(error).context(format!("cannot read {}", path.display())),
+    }
+}
+
 fn checksum(path: &Path) -> Result<u64> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let file = File::open(path).map_err(|error| unreadable(path, error))?;
     let (mut reader, mut hasher) = (BufReader::with_capacity(CHUNK_BYTES, file), Xxh3::new());
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);
@@ -96,7 +108,10 @@ pub fn write(
         fs::rename(draft, folder)?;
         Ok(File::open(parent)?.sync_all()?)
     };
-    attempt().with_context(|| format!("cannot write the checkpoint {}", folder.display()))
+    // What was written must not keep a full disk full.
+    attempt()
+        .inspect_err(|_| drop(fs::remove_dir_all(draft)))
+        .with_context(|| format!("cannot write the checkpoint {}", folder.display()))
 }
 
 pub struct Checkpoint {
@@ -108,24 +123,22 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST);
-        let unreadable = || format!("cannot read {}", path.display());
-        let json: serde_json::Value =
-            serde_json::from_slice(&fs::read(&path).with_context(unreadable)?).with_context(unreadable)?;
+        let bytes = fs::read(&path).map_err(|error| unreadable(&path, error))?;
+        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error))?;
         ensure!(
             json["version"] == VERSION,
             "{} is of format version {}, and this Patois reads version {VERSION}; use the Patois that wrote it",
             path.display(),
             json["version"]
         );
-        let Stored { manifest, checksums, .. } = Stored::deserialize(json).with_context(unreadable)?;
+        let Stored { manifest, checksums, .. } = Stored::deserialize(json).map_err(|error| damaged(&path, error))?;
         Ok(Self { folder: folder.to_owned(), manifest, checksums })
     }
 
     fn check(&self, name: &str, checksum: u64) -> Result<()> {
         ensure!(
             self.checksums.get(name) == Some(&hexadecimal(checksum)),
-            "{} is damaged: its checksum is not the one in {MANIFEST}",
-            self.folder.join(name).display()
+            damaged(&self.folder.join(name), format!("its checksum is not the one in {MANIFEST}"))
         );
         Ok(())
     }
@@ -139,7 +152,7 @@ impl Checkpoint {
     /// The content of one of its files, once that is known to be whole.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.folder.join(name);
-        let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes = fs::read(&path).map_err(|error| unreadable(&path, error))?;
         self.check(name, xxh3_64(&bytes)).map(|()| bytes)
     }
 

@@ -8,23 +8,30 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, Result, bail};
 use patois_corpus::write_atomically;
-use patois_proto::trainer::{Member, Progress, Report};
+use patois_kernels::collective::Lifeline;
+use patois_proto::trainer::{Fault, Member, Progress, Report};
 use serde_json::json;
 
 use super::Context;
 use crate::checkpoint::{METRICS, Manifest};
-use crate::serve::{Hopeless, report};
+use crate::fault::Blamed;
+use crate::serve::report;
 use crate::training::Figures;
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 /// Long enough to even out the pool's refills.
 const RECENT_STEPS: usize = 64;
-const MOST_SKIPPED_IN_A_ROW: u32 = 20;
+const MOST_SKIPPED_IN_A_ROW: u64 = 20;
+/// A stage must not end on weights that have stopped working.
+const MOST_SKIPPED_AT_THE_END: u64 = 3;
+
+/// A time, and how long the member had waited for its group by then.
+type Moment = (Instant, Duration);
 
 pub struct Journal {
     stage: String,
     workers: u32,
-    /// The rows of this stage and those before. Only rank 0 keeps them, and copies them to the run's file.
+    /// The rows of this stage and those before. Every member keeps them, and rank 0 copies them to the run's file.
     shared_rows: Vec<Arc<[u8]>>,
     new_rows: Vec<u8>,
     /// For the next row.
@@ -34,25 +41,26 @@ pub struct Journal {
     earlier_seconds: f64,
     opened: Instant,
     reported: Option<Instant>,
-    /// When each recent step began, and its tokens.
-    recent: VecDeque<(Instant, u64)>,
-    step_began: Instant,
-    skipped: u32,
+    lifeline: Arc<Lifeline>,
+    /// Each recent step's beginning, and its tokens.
+    recent: VecDeque<(Moment, u64)>,
+    step_began: Moment,
+    skipped: u64,
 }
 
 impl Journal {
     /// Rewrites the run's file from `rows`, which drops the rows of steps that were lost.
-    pub fn open(context: &Context, member: &Member, start: &Manifest, rows: Vec<u8>) -> Result<Self> {
+    pub fn open(context: &Context, member: &Member, start: &Manifest, rows: &[Arc<[u8]>]) -> Result<Self> {
         let path = context.assignment.run.join(METRICS);
         let open = || -> Result<File> {
-            write_atomically(&path, |to| Ok(to.write_all(&rows)?))?;
+            write_atomically(&path, |to| Ok(rows.iter().try_for_each(|rows| to.write_all(rows))?))?;
             Ok(File::options().append(true).open(&path)?)
         };
         Ok(Self {
             stage: start.stage.clone(),
             workers: member.world,
             file: (member.rank == 0).then(open).transpose()?,
-            shared_rows: vec![rows.into()],
+            shared_rows: rows.to_vec(),
             new_rows: Vec::new(),
             notes: Vec::new(),
             progress: Progress { step: start.step, steps: start.steps, ..Progress::default() },
@@ -60,13 +68,24 @@ impl Journal {
             opened: Instant::now(),
             reported: None,
             recent: VecDeque::new(),
-            step_began: Instant::now(),
+            step_began: (Instant::now(), context.control.lifeline.waited()),
+            lifeline: context.control.lifeline.clone(),
             skipped: 0,
         })
     }
 
     pub fn seconds(&self) -> f64 {
         self.earlier_seconds + self.opened.elapsed().as_secs_f64()
+    }
+
+    /// The last that has a row.
+    pub fn step(&self) -> u64 {
+        self.progress.step
+    }
+
+    /// Whether the last step was not finite. A checkpoint now might push out the last good one.
+    pub fn is_skipping(&self) -> bool {
+        self.skipped > 0
     }
 
     /// Every row so far, in pieces. Only those since the last call are copied.
@@ -80,23 +99,28 @@ impl Journal {
         self.notes.push((key, time));
     }
 
+    /// Keeps every row, even if it fails.
     pub fn record(&mut self, steps: Vec<Figures>) -> Result<()> {
-        for figures in steps {
-            self.write_row(&figures)?;
+        let written = self.new_rows.len();
+        for figures in &steps {
+            self.add_row(figures)?;
             self.skipped = if figures.was_skipped() { self.skipped + 1 } else { 0 };
-            if self.skipped >= MOST_SKIPPED_IN_A_ROW {
-                let (step, skipped) = (figures.step, self.skipped);
-                bail!(Hopeless(format!(
-                    "training diverged: the {skipped} steps up to {step} had no finite gradient; lower `train.learning_rate`"
-                )));
-            }
-            self.report_progress(&figures);
+            self.report_progress(figures);
+        }
+        if let Some(file) = &mut self.file {
+            file.write_all(&self.new_rows[written..]).with_context(|| format!("cannot write {METRICS}"))?;
+        }
+        let (step, steps, skipped) = (self.progress.step, self.progress.steps, self.skipped);
+        if skipped >= if step == steps { MOST_SKIPPED_AT_THE_END } else { MOST_SKIPPED_IN_A_ROW } {
+            let cause = format!(
+                "training diverged: the {skipped} steps up to {step} had no finite gradient; lower `train.learning_rate`"
+            );
+            bail!(Blamed(Fault::Diverged(step + 1 - skipped), cause));
         }
         Ok(())
     }
 
-    fn write_row(&mut self, figures: &Figures) -> Result<()> {
-        let Some(file) = &mut self.file else { return Ok(()) };
+    fn add_row(&mut self, figures: &Figures) -> Result<()> {
         let mut row = json!({
             "stage": self.stage,
             "step": figures.step,
@@ -110,14 +134,13 @@ impl Journal {
         for (key, time) in self.notes.drain(..) {
             row[key] = json!(time.as_micros() as f64 / 1e6);
         }
-        let line = format!("{row}\n");
-        self.new_rows.extend(line.as_bytes());
-        file.write_all(line.as_bytes()).with_context(|| format!("cannot write {METRICS}"))
+        Ok(writeln!(self.new_rows, "{row}")?)
     }
 
     fn report_progress(&mut self, figures: &Figures) {
-        let (now, progress) = (Instant::now(), &mut self.progress);
-        self.recent.push_back((std::mem::replace(&mut self.step_began, now), figures.consumed.total()));
+        let (now, waited, progress) = (Instant::now(), self.lifeline.waited(), &mut self.progress);
+        progress.step = figures.step;
+        self.recent.push_back((std::mem::replace(&mut self.step_began, (now, waited)), figures.consumed.total()));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_STEPS));
         for (&objective, tokens) in &figures.consumed.tokens {
             *progress.tokens.entry(objective).or_default() += tokens;
@@ -126,8 +149,11 @@ impl Journal {
             (progress.loss, progress.gradient_norm) = (figures.loss, figures.gradient_norm);
         }
         if figures.step == progress.steps || self.reported.is_none_or(|reported| now - reported >= REPORT_EVERY) {
-            let seconds = (now - self.recent[0].0).as_secs_f64().max(1e-6);
-            progress.step = figures.step;
+            let (began, waited_before) = self.recent[0].0;
+            let seconds = (now - began).as_secs_f64().max(1e-6);
+            if self.recent.len() >= RECENT_STEPS / 2 {
+                progress.own_seconds = (seconds - (waited - waited_before).as_secs_f64()) / self.recent.len() as f64;
+            }
             progress.tokens_per_second = self.recent.iter().map(|step| step.1).sum::<u64>() as f64 / seconds;
             progress.seconds_left = (progress.steps - figures.step) as f64 * seconds / self.recent.len() as f64;
             report(&Report::Progress(progress.clone()));

@@ -48,8 +48,9 @@ pub fn measure(context: &Context, group: &Group, candidates: &[Candidate], secon
 
 /// The same on every member, so that all make the same choices.
 fn step_seconds(context: &Context, group: &Group, training: &Training, budget: f64) -> Result<f64> {
-    let mut learner = fresh_learner(training, context.device.hardware(training.precision));
+    let mut learner = fresh_learner(training, context.hardware(training.precision));
     let mut round = |steps| -> Result<f64> {
+        context.control.lifeline.check()?;
         let started = Instant::now();
         Steps::new(context.root(), training, group, &mut learner, 0..steps, Search::Forced)?.finish()?;
         let own = Tensor::from_slice(&[started.elapsed().as_secs_f32()]);

@@ -1,30 +1,34 @@
 //! Carries out an assignment: one task of a map, or one member's part in a gang.
 
+mod handover;
 mod journal;
 mod measure;
 mod publish;
 mod saver;
+mod state;
 mod text;
 mod train;
 mod validate;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, bail};
-use patois_job::Work;
+use patois_job::{Precision, Work};
 use patois_kernels::collective::{Group, Rendezvous};
+use patois_model::Hardware;
 use patois_proto::trainer::{Assignment, Member, Report, Role};
 use serde::Serialize;
 
+use crate::control::Control;
 use crate::device::Claimed;
 use crate::serve::report;
+pub use state::State;
 
 pub struct Context<'a> {
     pub assignment: &'a Assignment,
     pub device: Claimed,
     pub host: &'a str,
-    pub stop: &'a AtomicBool,
+    pub control: &'a Control,
 }
 
 pub enum Outcome {
@@ -46,6 +50,11 @@ impl Context<'_> {
         self.root().join(self.assignment.stage.folder())
     }
 
+    fn hardware(&self, precision: Precision) -> Hardware {
+        let splits = if let Role::Member(member) = &self.assignment.role { member.splits } else { 0 };
+        Hardware { splits, ..self.device.hardware(precision) }
+    }
+
     fn join(&self, member: &Member) -> Result<Group> {
         if member.world == 1 {
             return Ok(Group::solo());
@@ -58,12 +67,15 @@ impl Context<'_> {
                 rendezvous
             }
         };
+        let rendezvous = rendezvous.with_lifeline(self.control.lifeline.clone());
         Group::join(rendezvous, self.host, member.generation, member.rank, member.world, self.device.device)
     }
 }
 
-pub fn run(context: &Context) -> Result<Outcome> {
+/// `state` is what the trainer holds from one assignment to the next.
+pub fn run(context: &Context, state: &mut Option<State>) -> Result<Outcome> {
     let Assignment { stage, role, .. } = context.assignment;
+    state.take_if(|state| !state.belongs_to(stage));
     if !matches!(stage.work, Work::Encode { .. }) {
         text::end_encoding();
     }
@@ -80,9 +92,12 @@ pub fn run(context: &Context) -> Result<Outcome> {
             done(text::encode(context, tokenizer, parts, index)?)
         }
         (Work::Measure { candidates, seconds }, Role::Member(member)) => {
-            done(measure::measure(context, &context.join(member)?, candidates, *seconds)?)
+            match context.join(member).and_then(|group| measure::measure(context, &group, candidates, *seconds)) {
+                Err(_) if context.control.wish().stop => Ok(Outcome::Stopped),
+                measured => done(measured?),
+            }
         }
-        (Work::Train(training), Role::Member(member)) => train::train(context, member, training),
+        (Work::Train(training), Role::Member(member)) => train::train(context, member, training, state),
         (Work::Validate { checkpoint, sets }, &Role::Task { index }) => {
             done(validate::validate(context, checkpoint, &sets[index as usize / 2], index as usize % 2)?)
         }

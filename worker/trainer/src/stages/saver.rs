@@ -8,36 +8,47 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use patois_job::TOKENIZER_FILE;
 use patois_kernels::shim::{Download, SideStream};
+use patois_model::Learner;
 use patois_proto::trainer::{Checkpoint, Report};
 
 use super::Context;
 use super::journal::Journal;
 use crate::checkpoint::{self, METRICS, Manifest, OPTIMISER, POOL, WEIGHTS};
 use crate::serve::report;
-use crate::training::Steps;
+use crate::training::Pool;
 
 const LEAST_INTERVAL: Duration = Duration::from_secs(20);
 /// Slow storage is written less often: this many times a write's duration passes between writes.
 const INTERVAL_IN_WRITES: u32 = 10;
+/// A gang that regroups waits this long for a write, and then leaves it behind.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 const DRAFTS: &str = "drafts";
+
+/// A step, and the pool and learner after it.
+type After<'a> = (u64, &'a Pool, &'a Learner);
 
 pub struct Saver<'a> {
     context: &'a Context<'a>,
     manifest: Manifest,
-    last_started: Instant,
+    /// When the last write that ended well began, in this generation or an earlier one.
+    pub last_saved: Instant,
     interval: Duration,
-    writing: Option<JoinHandle<Result<Duration>>>,
+    writing: Option<JoinHandle<Result<(Instant, Duration)>>>,
     stream: SideStream,
 }
 
 impl<'a> Saver<'a> {
-    pub fn new(context: &'a Context<'a>, manifest: Manifest) -> Result<Self> {
-        let abandoned = context.folder().join(DRAFTS);
-        if abandoned.exists() {
-            fs::remove_dir_all(abandoned)?;
+    pub fn new(context: &'a Context<'a>, manifest: Manifest, last_saved: Instant) -> Result<Self> {
+        for draft in fs::read_dir(context.folder().join(DRAFTS)).into_iter().flatten().flatten() {
+            let generation =
+                draft.file_name().to_string_lossy().split_once("-g").and_then(|(_, number)| number.parse().ok());
+            if generation < Some(manifest.generation) {
+                // Its writer may still be at it.
+                let _ = fs::remove_dir_all(draft.path());
+            }
         }
         let stream = SideStream::new(context.device.device, false)?;
-        Ok(Self { context, manifest, last_started: Instant::now(), interval: LEAST_INTERVAL, writing: None, stream })
+        Ok(Self { context, manifest, last_saved, interval: LEAST_INTERVAL, writing: None, stream })
     }
 
     /// Fails if the last write did.
@@ -46,17 +57,17 @@ impl<'a> Saver<'a> {
             self.wait(journal)?;
         }
         Ok(match self.context.assignment.checkpoint_steps {
+            _ if journal.is_skipping() => false,
             Some(every) => step.is_multiple_of(every),
-            None => self.writing.is_none() && self.last_started.elapsed() >= self.interval,
+            None => self.writing.is_none() && self.last_saved.elapsed() >= self.interval,
         })
     }
 
     /// Gives the checkpoint's folder, relative to the root. The journal must hold every step made.
-    pub fn start(&mut self, steps: &Steps, journal: &mut Journal) -> Result<PathBuf> {
+    pub fn start(&mut self, (step, pool, learner): After, journal: &mut Journal) -> Result<PathBuf> {
         let paused = Instant::now();
         self.wait(journal)?;
-        self.last_started = Instant::now();
-        let (step, generation, last) = (steps.step, self.manifest.generation, steps.step == self.manifest.steps);
+        let (generation, last) = (self.manifest.generation, step == self.manifest.steps);
         let manifest = Manifest { step, last, seconds: journal.seconds(), ..self.manifest.clone() };
         let name = format!("{step}-g{generation}");
         let folder = self.context.assignment.stage.folder().join("checkpoints").join(&name);
@@ -65,10 +76,10 @@ impl<'a> Saver<'a> {
         let tokenizer = self.context.root().join(&manifest.training.text.tokenizer);
 
         let mut download = |tensor: &_| Download::start_aside(tensor, &mut self.stream);
-        let weights = download(steps.learner.network.weights())?;
-        let moments = steps.learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, download(&tensor)?)));
+        let weights = download(learner.network.weights())?;
+        let moments = learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, download(&tensor)?)));
         let moments = moments.collect::<Result<Vec<_>>>()?;
-        let (pool, rows, architecture) = (steps.pool.clone(), journal.rows(), manifest.architecture);
+        let (pool, rows, architecture) = (pool.clone(), journal.rows(), manifest.architecture);
         self.writing = Some(thread::spawn(move || {
             let started = Instant::now();
             checkpoint::write(&target, &draft, manifest, |draft| {
@@ -80,31 +91,33 @@ impl<'a> Saver<'a> {
                 draft.write(TOKENIZER_FILE, [fs::read(tokenizer)?])
             })?;
             report(&Report::Saved(saved));
-            Ok(started.elapsed())
+            Ok((started, started.elapsed()))
         }));
         journal.note("checkpoint_pause", paused.elapsed());
         Ok(folder)
     }
 
     /// Writes the checkpoint at which this attempt ends.
-    pub fn finish(mut self, steps: &Steps, journal: &mut Journal) -> Result<PathBuf> {
-        let folder = self.start(steps, journal)?;
+    pub fn finish(&mut self, after: After, journal: &mut Journal) -> Result<PathBuf> {
+        let folder = self.start(after, journal)?;
         self.wait(journal).map(|()| folder)
     }
 
     fn wait(&mut self, journal: &mut Journal) -> Result<()> {
         if let Some(writing) = self.writing.take() {
-            let took = writing.join().map_err(|_| anyhow!("writing a checkpoint crashed"))??;
-            self.interval = LEAST_INTERVAL.max(took * INTERVAL_IN_WRITES);
+            let (started, took) = writing.join().map_err(|_| anyhow!("writing a checkpoint crashed"))??;
+            (self.last_saved, self.interval) = (started, LEAST_INTERVAL.max(took * INTERVAL_IN_WRITES));
             journal.note("checkpoint_write", took);
         }
         Ok(())
     }
 }
 
-/// A stage that fails still finishes the checkpoint that it was writing.
 impl Drop for Saver<'_> {
     fn drop(&mut self) {
-        let _ = self.writing.take().map(JoinHandle::join);
+        let start = Instant::now();
+        while self.writing.as_ref().is_some_and(|writing| !writing.is_finished()) && start.elapsed() < LAST_WAIT {
+            thread::sleep(Duration::from_millis(2));
+        }
     }
 }

@@ -1,131 +1,123 @@
-//! One member's part in a training stage, from its start or from a checkpoint.
+//! One member's part in one generation of a training stage.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use patois_job::{Mode, Objective, TrainReport, Training};
-use patois_model::{Learner, Search};
+use anyhow::{Context as _, Result, bail, ensure};
+use patois_job::{Mode, TrainReport, Training};
+use patois_kernels::collective::Group;
+use patois_model::Search;
 use patois_proto::trainer::Member;
-use tch::Tensor;
 
+use super::handover::hand_over;
 use super::journal::Journal;
 use super::saver::Saver;
-use super::{Context, Outcome, done};
-use crate::checkpoint::{Checkpoint, METRICS, Manifest, OPTIMISER, POOL, WEIGHTS};
-use crate::serve::{Hopeless, log};
-use crate::training::{Pool, Steps, fresh_learner, sum_over};
+use super::{Context, Outcome, State, done};
+use crate::checkpoint::Manifest;
+use crate::fault::catching;
+use crate::serve::log;
+use crate::training::Steps;
 
-/// The state that a learner does not hold.
-#[derive(Default)]
-struct Position {
-    step: u64,
-    seconds: f64,
-    pool: Pool,
-    metrics: Vec<u8>,
-    directions: BTreeSet<(String, String)>,
-}
-
-pub fn train(context: &Context, member: &Member, training: &Training) -> Result<Outcome> {
+/// However it ends, `state` is whole or absent.
+pub fn train(context: &Context, member: &Member, training: &Training, state: &mut Option<State>) -> Result<Outcome> {
     let stage = &context.assignment.stage;
     let Mode::Gang { steps: length } = stage.mode else { bail!("`{}` is not a gang", stage.name) };
-    let group = context.join(member)?;
-    let (mut learner, position) = match member.resume.is_empty() {
-        true => begin(context, training)?,
-        false => resume(context, member, training, length)?,
-    };
-    let all = sum_over(&group, &Tensor::from_slice(&[position.step as i64]), context.device.device)?.int64_value(&[0]);
-    ensure!(all as u64 == position.step * u64::from(member.world), "the trainers could not all open one checkpoint");
-    if member.rank == 0 {
-        let (shape, parameters) = (training.shape, learner.network.weights().numel() as f64 / 1e6);
-        let resumed =
-            if position.step > 0 { format!(", resuming after step {}", position.step) } else { String::new() };
-        log(format!(
-            "{length} steps of {} tokens; {} layers of width {}, {parameters:.1}M parameters{resumed}",
-            training.tokens, shape.layers, shape.width
-        ));
+    if member.rank == 0 && member.donated.is_some() {
+        ensure!(state.as_ref().map(State::held) == member.donated, "the trainer no longer holds the state");
+    } else if member.rank == 0 {
+        *state = None;
+        introduce(training, length, state.insert(State::load(context, member, training, length)?));
     }
+    let group = context.join(member)?;
+    let mut outcome = hand_over(context, (member, &group), (training, length), state).map(|()| Outcome::Stopped);
+    if outcome.is_ok() {
+        let mut own = state.take().context("the state is gone")?;
+        let mut is_whole = true;
+        outcome = take_part(context, (member, &group), training, &mut own, &mut is_whole);
+        *state = Some(own).filter(|own| is_whole && own.learner.is_whole());
+    }
+    if outcome.is_err() {
+        // Nothing more is flushed to the group, and a GPU that stays stuck in it is found.
+        context.control.lifeline.cut();
+        context.control.lifeline.waiting(|| {
+            drop(group);
+            *state = state.take().map(|mut own| {
+                own.learner.forget_step();
+                own
+            });
+        });
+    }
+    outcome
+}
 
+fn introduce(training: &Training, length: u64, State { learner, position, .. }: &State) {
+    let (shape, parameters) = (training.shape, learner.network.weights().numel() as f64 / 1e6);
+    let resumed = if position.step > 0 { format!(", resuming after step {}", position.step) } else { String::new() };
+    log(format!(
+        "{length} steps of {} tokens; {} layers of width {}, {parameters:.1}M parameters{resumed}",
+        training.tokens, shape.layers, shape.width
+    ));
+}
+
+fn take_part(
+    context: &Context,
+    (member, group): (&Member, &Group),
+    training: &Training,
+    state: &mut State,
+    is_whole: &mut bool,
+) -> Result<Outcome> {
+    let length = state.held().steps;
+    let State { learner, position, last_saved, .. } = state;
+    learner.network.set_splits(member.splits);
     let manifest = Manifest {
-        stage: stage.name.clone(),
+        stage: context.assignment.stage.name.clone(),
         step: position.step,
         steps: length,
         generation: member.generation,
         last: false,
         seconds: position.seconds,
         architecture: learner.network.architecture(),
-        directions: position.directions,
+        directions: position.directions.clone(),
         training: training.clone(),
     };
-    let mut journal = Journal::open(context, member, &manifest, position.metrics)?;
-    let mut saver = (member.rank == 0).then(|| Saver::new(context, manifest)).transpose()?;
-    let mut steps = Steps::new(context.root(), training, &group, &mut learner, position.step..length, Search::Greedy)?;
-    steps.pool = position.pool;
+    let mut journal = Journal::open(context, member, &manifest, &position.rows)?;
+    let mut saver = (member.rank == 0).then(|| Saver::new(context, manifest, *last_saved)).transpose()?;
+    let checkpoint = if member.only_saves {
+        saver.as_mut().map(|saver| saver.finish((position.step, &position.pool, learner), &mut journal)).transpose()
+    } else {
+        let mut steps = Steps::new(context.root(), training, group, learner, position.step..length, Search::Greedy)?;
+        (steps.pool, steps.dropout_salt) = (std::mem::take(&mut position.pool), member.rolled_back.into());
+        let checkpoint = catching(|| make_steps(context, &mut steps, &mut journal, saver.as_mut()));
+        // After a failure, figures may be on their way of steps that were made.
+        let _ = steps.settle().and_then(|figures| journal.record(figures));
+        *is_whole = journal.step() == steps.step;
+        (position.step, position.pool) = (steps.step, steps.pool);
+        (position.seconds, position.rows) = (journal.seconds(), journal.rows());
+        checkpoint
+    };
+    *last_saved = saver.map_or(*last_saved, |saver| saver.last_saved);
+    let report = checkpoint?.map(|checkpoint| TrainReport { checkpoint, seconds: position.seconds });
+    if position.step < length { Ok(Outcome::Stopped) } else { done(report) }
+}
+
+/// Gives the checkpoint at which it ended, if it wrote one.
+fn make_steps(
+    context: &Context,
+    steps: &mut Steps,
+    journal: &mut Journal,
+    mut saver: Option<&mut Saver>,
+) -> Result<Option<PathBuf>> {
     while !steps.is_over() {
-        journal.record(steps.advance(context.stop.load(Ordering::Relaxed))?)?;
+        steps.fetch()?;
+        journal.record(context.control.stepping(|| steps.advance(context.control.wish()))?)?;
         if let Some(saver) = &mut saver
             && !steps.is_over()
-            && saver.is_due(steps.step, &mut journal)?
+            && saver.is_due(steps.step, journal)?
         {
             journal.record(steps.settle()?)?;
-            saver.start(&steps, &mut journal)?;
+            saver.start((steps.step, &steps.pool, steps.learner), journal)?;
         }
     }
     journal.record(steps.settle()?)?;
-    let checkpoint = saver.map(|saver| saver.finish(&steps, &mut journal)).transpose()?;
-    if steps.step < length {
-        return Ok(Outcome::Stopped);
-    }
-    done(checkpoint.map(|checkpoint| TrainReport { checkpoint, seconds: journal.seconds() }))
-}
-
-fn begin(context: &Context, training: &Training) -> Result<(Learner, Position)> {
-    let mut learner = fresh_learner(training, context.device.hardware(training.precision));
-    let mut position = Position::default();
-    if let Some(start) = &training.start {
-        let start = Checkpoint::open(&context.root().join(start))?;
-        learner.network.load(start.tensors(WEIGHTS)?)?;
-        position.metrics = start.read(METRICS)?;
-        position.directions = start.manifest.directions;
-    }
-    let name = |language: usize| training.text.languages[language].clone();
-    let translating =
-        training.streams.iter().filter(|stream| !matches!(stream.objective, Objective::Mlm | Objective::Tlm));
-    position.directions.extend(translating.map(|stream| (name(stream.source.language), name(stream.target.language))));
-    Ok((learner, position))
-}
-
-/// From the newest checkpoint that is whole. If none is, the stage fails: it never starts afresh unasked.
-fn resume(context: &Context, member: &Member, training: &Training, steps: u64) -> Result<(Learner, Position)> {
-    let restore = |folder| -> Result<(Learner, Position)> {
-        let checkpoint = Checkpoint::open(&context.root().join(folder))?;
-        let network = checkpoint.network(context.device.hardware(training.precision))?;
-        let learner = Learner::new(network, training.optimiser, training.dropout, training.label_smoothing);
-        let stored = checkpoint.tensors(OPTIMISER)?;
-        for (name, mut into) in learner.moments.named() {
-            into.f_copy_(
-                &stored.iter().find(|(other, _)| other == name).with_context(|| format!("it lacks {name}"))?.1,
-            )?;
-        }
-        let (pool, metrics) = (checkpoint.read(POOL)?, checkpoint.read(METRICS)?);
-        let Manifest { step, steps: planned, seconds, directions, .. } = checkpoint.manifest;
-        // A stage of another length has other sentences at the same step.
-        let pool = if planned == steps { serde_json::from_slice(&pool)? } else { Pool::default() };
-        Ok((learner, Position { step, seconds, pool, metrics, directions }))
-    };
-    let mut causes = Vec::new();
-    for checkpoint in &member.resume {
-        match restore(&checkpoint.folder) {
-            Ok(restored) => return Ok(restored),
-            Err(error) => {
-                log(format!("passing over the checkpoint of step {}: {error:#}", checkpoint.step));
-                causes.push(format!("{error:#}"));
-            }
-        }
-    }
-    let (causes, folder) = (causes.join("; "), context.folder());
-    Err(anyhow!(Hopeless(format!(
-        "no checkpoint of this stage can be opened: {causes}; to start the stage again, remove {}",
-        folder.display()
-    ))))
+    let saver = saver.filter(|_| steps.saves || steps.is_at_the_end());
+    saver.map(|saver| saver.finish((steps.step, &steps.pool, steps.learner), journal)).transpose()
 }

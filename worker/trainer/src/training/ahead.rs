@@ -4,10 +4,12 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 
+use anyhow::Result;
+
 use super::feed::{Feed, Share};
 
 pub struct Ahead {
-    built: Receiver<Share>,
+    built: Receiver<Result<Share>>,
     looked_at: VecDeque<Share>,
 }
 
@@ -16,21 +18,21 @@ impl Ahead {
     pub fn start(mut feed: Feed, rank: usize, world: usize, steps: usize) -> Self {
         let (sender, built) = sync_channel(steps);
         std::thread::spawn(move || {
-            std::iter::from_fn(|| feed.next(rank, world)).try_for_each(|share| sender.send(share).ok())
+            std::iter::from_fn(|| feed.next(rank, world).transpose()).try_for_each(|share| sender.send(share).ok())
         });
         Self { built, looked_at: VecDeque::new() }
     }
 
     /// The next `steps` steps, all of which must be in the stage.
-    pub fn peek(&mut self, steps: usize) -> &[Share] {
+    pub fn peek(&mut self, steps: usize) -> Result<&[Share]> {
         while self.looked_at.len() < steps {
-            self.looked_at.push_back(self.built.recv().expect("the thread that builds batches has panicked"));
+            self.looked_at.push_back(self.built.recv().expect("the thread that builds batches has panicked")?);
         }
-        &self.looked_at.make_contiguous()[..steps]
+        Ok(&self.looked_at.make_contiguous()[..steps])
     }
 
-    pub fn take(&mut self) -> Share {
-        self.peek(1);
-        self.looked_at.pop_front().expect("it was just looked at")
+    pub fn take(&mut self) -> Result<Share> {
+        self.peek(1)?;
+        Ok(self.looked_at.pop_front().expect("it was just looked at"))
     }
 }

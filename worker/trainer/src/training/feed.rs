@@ -112,26 +112,26 @@ impl Feed {
         streams.iter().zip(&self.corpora).zip(&mut self.taken).map(take).collect()
     }
 
-    fn picks(&self, places: Vec<Range<u64>>) -> Vec<Pick<'_>> {
+    fn picks(&self, places: Vec<Range<u64>>) -> Result<Vec<Pick<'_>>> {
         // Each stage has an order of its own, though its streams may be those of the stage before.
         let seed = derive(self.training.seed, &[self.training.start.is_some().into()]);
         let mut picks = Vec::new();
         for (at, places) in places.into_iter().enumerate() {
             let (stream, shards, seed) = (&self.training.streams[at], &self.corpora[at].0, derive(seed, &[at as u64]));
-            picks.extend(places.map(|place| {
+            for place in places {
                 let row = shuffled(place, shards.len(), seed);
                 let [source, target] = [stream.source, stream.target].map(|side| shards.sentence(row, side.index));
-                Pick { stream, source, target, seed: derive(seed, &[place]) }
-            }));
+                picks.push(Pick { stream, source: source?, target: target?, seed: derive(seed, &[place]) });
+            }
         }
-        picks
+        Ok(picks)
     }
 
     /// This rank's share of the next step, if there is one.
-    pub fn next(&mut self, rank: usize, world: usize) -> Option<Share> {
-        let places = (self.step < self.steps).then(|| self.advance())?;
+    pub fn next(&mut self, rank: usize, world: usize) -> Result<Option<Share>> {
+        let Some(places) = (self.step < self.steps).then(|| self.advance()) else { return Ok(None) };
         let (mut units, mut awaiting): (Vec<Vec<Pick>>, Vec<Pick>) = Default::default();
-        for pick in self.picks(places) {
+        for pick in self.picks(places)? {
             let has_room = |unit: &&mut Vec<Pick>| {
                 pick.stream.objective == Objective::Mlm
                     && std::ptr::eq(unit[0].stream, pick.stream)
@@ -156,7 +156,7 @@ impl Feed {
             Original { place, ids: target.to_vec(), language, into, noised: stream.noised, seed }
         };
         let originals = own[world - 1 - rank].iter().map(original).collect();
-        Some(Share { examples, originals, lengths, consumed })
+        Ok(Some(Share { examples, originals, lengths, consumed }))
     }
 
     fn example(&self, unit: &[Pick], consumed: &mut Consumed) -> Example {
@@ -226,7 +226,7 @@ mod tests {
         let mut examples = Vec::new();
         for rank in 0..world {
             let mut feed = Feed::open(root, training, &range).unwrap();
-            let share = std::iter::from_fn(|| feed.next(rank, world)).nth(skipped).unwrap();
+            let share = std::iter::from_fn(|| feed.next(rank, world).unwrap()).nth(skipped).unwrap();
             let translations: Vec<_> = (0..share.lengths.len() as u32).map(|place| vec![place]).collect();
             assert!(share.originals.iter().all(|original| share.lengths[original.place] == original.ids.len()));
             examples.extend(share.complete(&translations).0.iter().map(|example| format!("{example:?}")));

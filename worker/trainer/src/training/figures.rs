@@ -8,6 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const OBJECTIVES: [Objective; 6] = [Mlm, Tlm, Denoise, Lexicon, BackTranslate, Translate];
 
+/// What a member asks of its whole group.
+#[derive(Clone, Copy, Default)]
+pub struct Wish {
+    pub stop: bool,
+    pub save: bool,
+}
+
 #[derive(Default)]
 pub struct Consumed {
     /// The wrapping sum of the original sentences' hashes.
@@ -28,9 +35,9 @@ impl Consumed {
     }
 
     /// The hash goes a byte at a time, since f32 sums are exact only for small integers.
-    pub fn to_sums(&self, stop: bool) -> Vec<f32> {
+    pub fn to_sums(&self, wish: Wish) -> Vec<f32> {
         let tokens = OBJECTIVES.map(|objective| self.tokens.get(&objective).map_or(0.0, |&tokens| tokens as f32));
-        [&[f32::from(stop)][..], &self.batch.to_le_bytes().map(f32::from), &tokens].concat()
+        [&[wish.stop, wish.save].map(f32::from)[..], &self.batch.to_le_bytes().map(f32::from), &tokens].concat()
     }
 }
 
@@ -40,16 +47,17 @@ pub struct Figures {
     pub loss: f64,
     pub gradient_norm: f64,
     pub consumed: Consumed,
-    pub stop: bool,
+    pub wish: Wish,
 }
 
 impl Figures {
     pub fn new(step: u64, reduced: &Reduced) -> Self {
-        let (stop, bytes, tokens) = (reduced.extra[0], &reduced.extra[1..9], &reduced.extra[9..]);
+        let wish = Wish { stop: reduced.extra[0] > 0.0, save: reduced.extra[1] > 0.0 };
+        let (bytes, tokens) = (&reduced.extra[2..10], &reduced.extra[10..]);
         let batch = bytes.iter().rev().fold(0u64, |high, &byte| (high << 8).wrapping_add(byte as u64));
         let tokens = OBJECTIVES.into_iter().zip(tokens.iter().map(|&tokens| tokens as u64));
         let consumed = Consumed { batch, tokens: tokens.filter(|&(_, tokens)| tokens > 0).collect() };
-        Self { step, loss: reduced.loss, gradient_norm: reduced.gradient_norm, consumed, stop: stop > 0.0 }
+        Self { step, loss: reduced.loss, gradient_norm: reduced.gradient_norm, consumed, wish }
     }
 
     pub fn was_skipped(&self) -> bool {

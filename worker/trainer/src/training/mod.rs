@@ -7,9 +7,8 @@ mod pool;
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use patois_job::Training;
 use patois_kernels::collective::Group;
 use patois_kernels::shim::Download;
@@ -18,44 +17,41 @@ use tch::Tensor;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use ahead::Ahead;
-use feed::Feed;
-pub use figures::Figures;
+use feed::{Feed, Share};
+pub use figures::{Figures, Wish};
 pub use pool::Pool;
-
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// A seed for one use, from the job's seed and what tells that use apart.
 fn derive(seed: u64, parts: &[u64]) -> u64 {
     parts.iter().fold(seed, |seed, part| xxh3_64_with_seed(&part.to_le_bytes(), seed))
 }
 
-pub fn fresh_learner(training: &Training, hardware: Hardware) -> Learner {
-    let architecture = Architecture {
+fn architecture(training: &Training) -> Architecture {
+    Architecture {
         shape: training.shape,
         vocabulary: training.text.vocabulary,
         languages: training.text.languages.len(),
         decoder: training.has_decoder(),
-    };
-    let network = Network::random(architecture, hardware, training.seed);
+    }
+}
+
+pub fn learner_of(network: Network, training: &Training) -> Learner {
     Learner::new(network, training.optimiser, training.dropout, training.label_smoothing)
 }
 
-/// Waits for a copy from the device by polling, so that a failed collective is an error and not a hang.
-pub fn receive(download: Download, group: &Group) -> Result<Tensor> {
-    let started = Instant::now();
-    while !download.ready() {
-        group.check()?;
-        ensure!(started.elapsed() < LONGEST_WAIT, "the GPU has been stuck for {LONGEST_WAIT:?}; a peer may be frozen");
-        std::thread::sleep(Duration::from_micros(50));
-    }
-    download.wait()
+pub fn fresh_learner(training: &Training, hardware: Hardware) -> Learner {
+    learner_of(Network::random(architecture(training), hardware, training.seed), training)
+}
+
+pub fn blank_learner(training: &Training, hardware: Hardware) -> Learner {
+    learner_of(Network::blank(architecture(training), hardware), training)
 }
 
 /// The sums of `values` over the group, on the host.
 pub fn sum_over(group: &Group, values: &Tensor, device: tch::Device) -> Result<Tensor> {
     let values = patois_kernels::shim::upload(values, device);
     group.all_reduce(&values)?;
-    receive(Download::start(&values)?, group)
+    Download::start(&values)?.wait()
 }
 
 pub struct Steps<'a> {
@@ -72,6 +68,10 @@ pub struct Steps<'a> {
     unread: VecDeque<(u64, Download)>,
     /// Where the whole group stops, once any member has asked to.
     stop_at: Option<u64>,
+    /// A member has asked for a checkpoint there.
+    pub saves: bool,
+    /// Gives other dropout masks.
+    pub dropout_salt: u64,
 }
 
 impl<'a> Steps<'a> {
@@ -98,11 +98,17 @@ impl<'a> Steps<'a> {
             steps: range.end,
             unread: VecDeque::new(),
             stop_at: None,
+            saves: false,
+            dropout_salt: 0,
         })
     }
 
+    pub fn is_at_the_end(&self) -> bool {
+        self.step == self.steps
+    }
+
     pub fn is_over(&self) -> bool {
-        self.step == self.steps || self.stop_at.is_some_and(|stop_at| self.step >= stop_at)
+        self.is_at_the_end() || self.stop_at.is_some_and(|stop_at| self.step >= stop_at)
     }
 
     /// How many steps the host runs ahead of the device's figures, so that a GPU always has work queued.
@@ -110,25 +116,27 @@ impl<'a> Steps<'a> {
         if self.learner.network.device().is_cuda() { 2 } else { 0 }
     }
 
-    /// Makes one update, and gives the figures that have arrived. `stop` asks the whole group to stop.
-    pub fn advance(&mut self, stop: bool) -> Result<Vec<Figures>> {
-        let mut arrived = Vec::new();
+    /// Waits for the sentences that the next step needs, which slow storage can delay.
+    pub fn fetch(&mut self) -> Result<&[Share]> {
+        let steps = if self.pool.is_empty() { self.training.pool.min(self.steps - self.step) } else { 1 };
+        self.shares.peek(steps as usize)
+    }
+
+    /// Makes one update, and gives the figures that have arrived. After an error, the step's number and the pool still
+    /// belong to the learner's weights.
+    pub fn advance(&mut self, wish: Wish) -> Result<Vec<Figures>> {
         if self.pool.is_empty() {
-            let steps = self.training.pool.min(self.steps - self.step) as usize;
-            // Generation blocks on the device, so it must not be queued behind a sum that a dead peer never ends.
-            if self.group.world() > 1 && self.shares.peek(steps).iter().any(|share| !share.originals.is_empty()) {
-                arrived = self.settle()?;
-            }
-            self.pool = Pool::generate(self.shares.peek(steps), &mut self.learner.network, self.search, self.group)?;
+            let steps = self.fetch()?.len();
+            self.pool = Pool::generate(self.shares.peek(steps)?, &mut self.learner.network, self.search, self.group)?;
         }
-        let (examples, consumed) = self.shares.take().complete(&self.pool.take());
-        let key = derive(self.training.seed, &[self.step, self.group.rank().into()]);
-        self.learner.reduce(examples, key, &consumed.to_sums(stop), self.group)?;
+        let (examples, consumed) = self.shares.take()?.complete(self.pool.next());
+        let key = derive(self.training.seed ^ self.dropout_salt, &[self.step, self.group.rank().into()]);
+        self.learner.reduce(examples, key, &consumed.to_sums(wish), self.group)?;
         let figures = self.learner.update(self.training.rate.at(self.step, self.steps), self.group)?;
         self.step += 1;
+        self.pool.drop_next();
         self.unread.push_back((self.step, Download::start(&figures)?));
-        arrived.extend(self.read(self.lead())?);
-        Ok(arrived)
+        self.read(self.lead())
     }
 
     /// Waits for the figures of every step made.
@@ -140,7 +148,7 @@ impl<'a> Steps<'a> {
     pub fn finish(mut self) -> Result<Vec<Figures>> {
         let mut figures = Vec::new();
         while !self.is_over() {
-            figures.extend(self.advance(false)?);
+            figures.extend(self.advance(Wish::default())?);
         }
         figures.extend(self.settle()?);
         Ok(figures)
@@ -150,9 +158,10 @@ impl<'a> Steps<'a> {
         let (arrived, lead) = (self.unread.len().saturating_sub(leave), self.lead() as u64);
         let mut all = Vec::new();
         for (step, download) in self.unread.drain(..arrived) {
-            let figures = Figures::new(step, &Reduced::read(&receive(download, self.group)?)?);
+            let figures = Figures::new(step, &Reduced::read(&download.wait()?)?);
             // A member that settled early hears of it sooner than the rest, but stops where they do.
-            self.stop_at = self.stop_at.or(figures.stop.then_some(step + lead));
+            self.stop_at = self.stop_at.or(figures.wish.stop.then_some(step + lead));
+            self.saves |= figures.wish.save;
             all.push(figures);
         }
         Ok(all)

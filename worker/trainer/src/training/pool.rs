@@ -53,7 +53,11 @@ impl Pool {
         self.0.is_empty()
     }
 
-    pub fn take(&mut self) -> Vec<Vec<u32>> {
-        self.0.pop_front().unwrap_or_default()
+    pub fn next(&self) -> &[Vec<u32>] {
+        self.0.front().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn drop_next(&mut self) {
+        self.0.pop_front();
     }
 }

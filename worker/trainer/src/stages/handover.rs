@@ -1,0 +1,70 @@
+//! Rank 0's state, copied to the members that lack it.
+//!
+//! It travels as sums of integers to which only rank 0 adds anything, which moves bits exactly on every backend. The
+//! sums work on copies, so a group that breaks midway harms no member that had the state.
+
+use anyhow::{Context as _, Result};
+use patois_job::Training;
+use patois_kernels::collective::Group;
+use patois_model::Learner;
+use patois_proto::trainer::Member;
+use tch::{Kind, Tensor};
+
+use super::Context;
+use super::state::{Position, State};
+use crate::training::{blank_learner, sum_over};
+
+/// In numbers of four bytes.
+const CHUNK: i64 = 1 << 23;
+
+/// Leaves every member with the same state, under the member's generation.
+pub fn hand_over(
+    context: &Context,
+    (member, group): (&Member, &Group),
+    (training, steps): (&Training, u64),
+    state: &mut Option<State>,
+) -> Result<()> {
+    let gives = member.rank == 0;
+    let lacks = !gives && (member.donated.is_none() || state.as_ref().map(State::held) != member.donated);
+    let lacking = sum_over(group, &Tensor::from_slice(&[i64::from(lacks)]), context.device.device)?.int64_value(&[0]);
+    if lacking > 0 {
+        let own = state.as_ref().filter(|_| gives).map(|state| &state.position);
+        let position = bytes(context, group, own.map(serde_json::to_vec).transpose()?)?;
+        let rows = vec![bytes(context, group, own.map(|own| own.rows.concat()))?.into()];
+        if lacks {
+            // From the first byte on, it holds nothing.
+            let learner = state.take().map(|state| state.learner);
+            let mut learner = learner.unwrap_or_else(|| blank_learner(training, context.hardware(training.precision)));
+            tensors(group, &learner, false, true)?;
+            learner.network.master_written();
+            let position = Position { rows, ..serde_json::from_slice(&position)? };
+            *state = Some(State::new(context, steps, member.generation, (learner, position)));
+        } else {
+            tensors(group, &state.as_ref().context("the state is gone")?.learner, gives, false)?;
+        }
+    }
+    state.as_mut().context("the state is gone")?.generation = member.generation;
+    Ok(())
+}
+
+fn tensors(group: &Group, learner: &Learner, gives: bool, takes: bool) -> Result<()> {
+    let moments = learner.moments.named().into_iter().map(|(_, moment)| moment);
+    for mut part in moments.chain([learner.network.weights().shallow_clone()]).flat_map(|flat| flat.split(CHUNK, 0)) {
+        let copy = if gives { part.copy() } else { part.zeros_like() };
+        group.all_reduce(&copy.view_dtype(Kind::Int))?;
+        if takes {
+            part.copy_(&copy);
+        }
+    }
+    Ok(())
+}
+
+fn bytes(context: &Context, group: &Group, own: Option<Vec<u8>>) -> Result<Vec<u8>> {
+    let (mut bytes, device) = (own.unwrap_or_default(), context.device.device);
+    let length = sum_over(group, &Tensor::from_slice(&[bytes.len() as i64]), device)?.int64_value(&[0]) as usize;
+    bytes.resize((length + 1).next_multiple_of(size_of::<i32>()), 0);
+    let sum = sum_over(group, &Tensor::from_slice(&bytes).view_dtype(Kind::Int), device)?;
+    let mut bytes = Vec::<u8>::try_from(sum.view_dtype(Kind::Uint8))?;
+    bytes.truncate(length);
+    Ok(bytes)
+}
