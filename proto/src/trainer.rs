@@ -221,6 +221,8 @@ pub enum Fault {
     Memory,
     /// Any other error of reading or writing.
     Storage,
+    /// The worker is set up wrongly.
+    Unfit,
     Hang,
     Crash,
     /// Another member, or a link.
@@ -251,7 +253,7 @@ impl Fault {
 
     /// Whether the process can no longer be trusted.
     pub fn ends_the_trainer(&self) -> bool {
-        matches!(self, Self::Hopeless | Self::Hang | Self::Crash)
+        matches!(self, Self::Hopeless | Self::Unfit | Self::Hang | Self::Crash)
     }
 }
 

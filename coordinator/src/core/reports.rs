@@ -13,8 +13,8 @@ impl Core {
             return;
         }
         let Some(&Duty { job, part, .. }) = self.duty(slot).filter(|duty| duty.ticket == ticket) else { return };
-        if let (Report::Failed { fault, .. }, Some(job)) = (&report, job) {
-            self.blame(slot, job, fault);
+        if let (Report::Failed { fault, cause }, Some(job)) = (&report, job) {
+            self.blame(slot, job, fault, cause);
         }
         if report.closes() {
             return self.close(slot, report);

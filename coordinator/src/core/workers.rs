@@ -1,5 +1,7 @@
 //! Workers and their trainers: which of them may be given work.
 
+use std::collections::BTreeSet;
+
 use patois_proto::cluster::{DeviceKind, Node};
 use patois_proto::trainer::{Condition, Fault, Report};
 
@@ -88,8 +90,9 @@ impl Core {
         }
     }
 
-    pub(super) fn release_leavers(&mut self) {
-        let leavers = self.workers.iter().filter(|(_, worker)| worker.leaving).map(|(id, _)| *id);
+    pub(super) fn release_leavers(&mut self, needed: &BTreeSet<WorkerId>) {
+        let leavers =
+            self.workers.iter().filter(|(id, worker)| worker.leaving && !needed.contains(id)).map(|(id, _)| *id);
         let is_idle = |worker: &WorkerId| self.trainers_of(*worker).all(|(_, trainer)| trainer.duty.is_none());
         for worker in Vec::from_iter(leavers.filter(is_idle)) {
             self.forget(worker, "left");
@@ -139,12 +142,13 @@ impl Core {
     }
 
     /// Holds a fault against the trainer that had it.
-    pub(super) fn blame(&mut self, slot: Slot, job: JobKey, fault: &Fault) {
+    pub(super) fn blame(&mut self, slot: Slot, job: JobKey, fault: &Fault, cause: &str) {
         let (now, name) = (self.now, self.name_of(slot));
         let Some(Trainer { crashes, .. }) = self.trainers.get_mut(&slot) else { return };
         crashes.retain(|time| now - time < CRASH_LOOP.1);
         crashes.extend((*fault == Fault::Crash).then_some(now));
         match fault {
+            Fault::Unfit => self.quarantine(&self.slots_of(slot.worker), job, format!("{name}: {cause}")),
             Fault::Hang => self.quarantine(&[slot], job, format!("{name} hung")),
             Fault::Crash if crashes.len() >= CRASH_LOOP.0 => {
                 self.quarantine(&[slot], job, format!("{name} crashed {} times in a minute", CRASH_LOOP.0));
@@ -162,7 +166,7 @@ impl Core {
             let quarantine = Quarantine { until: self.now + QUARANTINE_SECONDS, reason: reason.clone(), job };
             self.trainers.entry(*slot).and_modify(|trainer| trainer.quarantine = Some(quarantine));
         }
-        self.announce(Some(job), format!("{reason}, and is in quarantine for {QUARANTINE_SECONDS} s"));
+        self.announce(Some(job), format!("in quarantine for {QUARANTINE_SECONDS} s: {reason}"));
     }
 
     pub(super) fn lift_quarantines(&mut self, is_over: impl Fn(&Quarantine) -> bool) {

@@ -1,7 +1,8 @@
 //! The store of `patois train`: a file for each key, and a lock that dies with its process.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Store, StoreError, check_size};
@@ -9,6 +10,9 @@ use crate::versioned::{blocking, names_in, present, sync_folder_of, write_durabl
 
 pub struct Embedded {
     folder: PathBuf,
+    /// What a full disk has refused, until the next write. Ending the run would lose the state in its trainers'
+    /// memory, whereas a record that is lost can be rebuilt from the manifests.
+    unwritten: BTreeMap<String, Vec<u8>>,
     _lock: File,
 }
 
@@ -19,7 +23,7 @@ impl Embedded {
             .and_then(|()| File::options().append(true).create(true).open(&path))
             .map_err(|error| failure(&path, error))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { folder: folder.into(), _lock: lock }),
+            Ok(()) => Ok(Self { folder: folder.into(), unwritten: BTreeMap::new(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StoreError(format!(
                 "another `patois train` is using {}; wait for it, or choose another --out",
                 folder.parent().unwrap_or(folder).display()
@@ -44,7 +48,10 @@ fn failure(path: &Path, error: io::Error) -> StoreError {
 
 impl Store for Embedded {
     async fn get(&mut self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        self.at(key, |path| present(fs::read(path))).await
+        match self.unwritten.get(key) {
+            Some(value) => Ok(Some(value.clone())),
+            None => self.at(key, |path| present(fs::read(path))).await,
+        }
     }
 
     async fn list(&mut self, kind: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
@@ -55,10 +62,21 @@ impl Store for Embedded {
 
     async fn put(&mut self, key: &str, value: Vec<u8>) -> Result<(), StoreError> {
         check_size(key, &value)?;
-        self.at(key, move |path| write_durably(path, &value)).await
+        self.unwritten.insert(key.into(), value);
+        for (key, value) in self.unwritten.clone() {
+            let write = move |path: &Path| match write_durably(path, &value) {
+                Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(false),
+                written => written.map(|()| true),
+            };
+            if self.at(&key, write).await? {
+                self.unwritten.remove(&key);
+            }
+        }
+        Ok(())
     }
 
     async fn delete(&mut self, key: &str) -> Result<(), StoreError> {
+        self.unwritten.remove(key);
         self.at(key, |path| present(fs::remove_file(path))?.map_or(Ok(()), |()| sync_folder_of(path))).await
     }
 }

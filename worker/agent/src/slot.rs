@@ -77,14 +77,14 @@ impl Slot {
 
     /// Returns the closing report, and leaves the child in `idle` only if it can be trusted.
     async fn run(&mut self, idle: &mut Option<Child>, ticket: u64, job: &str, assignment: Box<Assignment>) -> Report {
-        let hopeless = |cause| Report::Failed { cause, fault: Fault::Hopeless };
+        let unfit = |cause| Report::Failed { cause, fault: Fault::Unfit };
         if !assignment.run.is_dir() {
             let run = assignment.run.display();
-            return hopeless(format!("a worker cannot see {run}; mount --root at the same path on every node"));
+            return unfit(format!("its worker cannot see {run}; mount --root at the same path on every node"));
         }
         let mut child = match idle.take().map_or_else(|| Child::spawn(&self.command, self.echo), Ok) {
             Ok(child) => child,
-            Err(error) => return hopeless(format!("{error:#}")),
+            Err(error) => return unfit(format!("{error:#}")),
         };
         let mut before = Progress::default();
         if let Role::Member(member) = &assignment.role {
