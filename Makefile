@@ -30,7 +30,7 @@ lint:
 	cargo clippy --release --workspace --all-targets -- -D warnings
 
 test: lint build
-	scripts/setup.sh torch etcd
+	scripts/setup.sh torch etcd prometheus seaweedfs helm chromium
 	source scripts/env.sh
 	cargo test --release --workspace --no-fail-fast
 

@@ -3,7 +3,23 @@
 export PATOIS_CACHE=${PATOIS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/patois}
 PATOIS_CACHE=$(realpath -ms "$PATOIS_CACHE")
 export PATOIS_PYTHON=$PATOIS_CACHE/venv/bin/python
-export PATOIS_ETCD=${PATOIS_ETCD:-$(command -v etcd || echo "$PATOIS_CACHE/bin/etcd")}
+
+# Exports a variable as it is set, or else as the first of the programs that is on the path, or else in the cache.
+patois_tool() {
+    local found
+    found=$(type -P "${@:2}" | head -n 1) || true
+    export "$1=${!1:-${found:-$PATOIS_CACHE/bin/$2}}"
+}
+patois_tool PATOIS_ETCD etcd
+patois_tool PATOIS_PROMETHEUS prometheus
+patois_tool PATOIS_PROMTOOL promtool
+patois_tool PATOIS_WEED weed
+patois_tool PATOIS_HELM helm
+patois_tool PATOIS_CHROMIUM chromium chromium-browser google-chrome
+patois_tool PATOIS_SHELLCHECK shellcheck
+patois_tool PATOIS_MICROMAMBA micromamba
+unset -f patois_tool
+
 export PROTOC=${PROTOC:-$PATOIS_CACHE/bin/protoc}
 export MYPY_CACHE_DIR=$PATOIS_CACHE/mypy
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")/target}
