@@ -21,12 +21,13 @@ demo: build
 	scripts/demo.sh target/release/patois "$$(mktemp -d target/demo-XXXX)" --time 90s
 
 lint:
-	scripts/setup.sh torch
+	scripts/setup.sh torch shellcheck
 	source scripts/env.sh
 	cargo fmt --all --check
 	"$$PATOIS_PYTHON" -m ruff check
 	"$$PATOIS_PYTHON" -m ruff format --check
 	"$$PATOIS_PYTHON" -m mypy
+	"$$PATOIS_SHELLCHECK" ops/*.sh ops/*/*.sh ops/slurm/*.sbatch
 	cargo clippy --release --workspace --all-targets -- -D warnings
 
 test: lint build
