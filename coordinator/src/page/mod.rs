@@ -45,6 +45,7 @@ pub fn routes(leader: Leader) -> Router {
         .route("/page/cluster", get(cluster))
         .route("/page/events/{offset}", get(events))
         .route("/page/jobs/{id}", get(job))
+        .route("/page/jobs/{id}/history", get(history))
         .route("/page/jobs/{id}/log/{offset}", get(job_log));
     for (path, kind, text) in FILES {
         router = router.route(path, get(([(header::CONTENT_TYPE, kind)], text)));
@@ -62,9 +63,12 @@ async fn cluster(State(leader): State<Leader>) -> Answer {
 }
 
 async fn job(State(leader): State<Leader>, Path(id): Path<String>) -> Answer {
-    let handle = leading(&leader)?;
-    let history = handle.history(&id)?;
-    Ok(Json(json!({ "status": handle.status(&id)?, "history": history })))
+    Ok(Json(json!(leading(&leader)?.status(&id)?)))
+}
+
+/// Apart from the status, which must still show while storage is down.
+async fn history(State(leader): State<Leader>, Path(id): Path<String>) -> Answer {
+    Ok(Json(json!(leading(&leader)?.history(&id).await?)))
 }
 
 async fn events(State(leader): State<Leader>, Path(offset): Path<u64>) -> Answer {

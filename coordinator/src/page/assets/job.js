@@ -31,7 +31,7 @@ export const remarks = (job) => [
   job.straggler && html("p", { class: "warn" }, "Straggler: ", isolated(job.straggler)),
 ];
 
-export function jobView({ status, history }) {
+export function jobView(status, history) {
   return [
     html(
       "section",
@@ -41,10 +41,18 @@ export function jobView({ status, history }) {
       remarks(status),
       facts(figures(status)),
     ),
-    html("section", { id: "stages" }, html("h2", {}, "Stages"), stages(status, history.stages), progress(status)),
-    html("section", { id: "curves" }, html("h2", {}, "Training"), curves(history.curves)),
-    html("section", { id: "scores" }, html("h2", {}, "Validation"), scores(history.validations)),
-    html("section", { id: "samples" }, samples(history.validations)),
+    html(
+      "section",
+      { id: "stages" },
+      html("h2", {}, "Stages"),
+      stages(status, history?.stages ?? [status.stage]),
+      progress(status),
+    ),
+    history && [
+      html("section", { id: "curves" }, html("h2", {}, "Training"), curves(history.curves)),
+      html("section", { id: "scores" }, html("h2", {}, "Validation"), scores(history.validations)),
+      html("section", { id: "samples" }, samples(history.validations)),
+    ],
   ];
 }
 
@@ -110,7 +118,8 @@ function scores(validations) {
     ["Copy rate", (row) => percent(row.copy_rate)],
   ];
   const legend =
-    "Copying is the score of the untranslated source. A score in orange is no better. Brackets hold 95% intervals.";
+    "Copying is the score of the untranslated source; a score in orange is no better. Brackets hold 95% intervals. " +
+    "The copy rate is the share of sentences that came out unchanged. Rows without scores are live back-translations.";
   return [table(columns, validations), note(legend)];
 }
 
@@ -122,11 +131,11 @@ function samples(validations) {
   const columns = [
     ["Source", (sample) => sentence(sample.source)],
     ["Translation", (sample) => sentence(sample.translation)],
-    ["Reference", (sample) => sentence(sample.reference ?? "–")],
+    ["Reference", (sample) => sentence(sample.reference)],
   ];
   const block = (row) => [
     html("h3", {}, direction(row), html("span", { class: "quiet" }, ` at ${row.stage}`)),
-    table(columns, row.samples),
+    table(row.samples[0].reference === null ? columns.slice(0, 2) : columns, row.samples),
   ];
   return latest.size > 0 && [html("h2", {}, "Sample translations"), Array.from(latest.values(), block)];
 }

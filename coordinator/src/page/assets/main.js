@@ -8,6 +8,7 @@ const INTERVAL_MS = 2000;
 const PATIENCE_MS = 8000;
 const LOG_LINES = 2000;
 const UNREACHABLE = "The coordinator cannot be reached. Trying again.";
+const SILENT = `The coordinator has not answered in ${PATIENCE_MS / 1000} s. Trying again.`;
 const STANDBY =
   "This coordinator is a standby, so it knows nothing of the cluster. Open the leader’s page. " +
   "If there is no other coordinator, this one is waiting for etcd.";
@@ -27,8 +28,8 @@ async function ask(path) {
     // A proxy's own 503 is not JSON.
     const answer = await response.json();
     return response.status === 503 ? { error: STANDBY } : answer;
-  } catch {
-    return { error: UNREACHABLE };
+  } catch (error) {
+    return { error: error.name === "TimeoutError" ? SILENT : UNREACHABLE };
   }
 }
 
@@ -65,47 +66,58 @@ function append({ lines, cut }) {
 let visit;
 let draw;
 // Going back to the cluster finds it as it was left.
-const left = { answer: null, scroll: 0 };
+const left = { state: null, scroll: 0 };
 
 function open() {
   visit?.abort();
   visit = new AbortController();
   const id = location.hash.slice(1);
   const job = id && `jobs/${encodeURIComponent(id)}`;
-  let latest = job ? null : left.answer;
+  const known = { state: job ? null : left.state, history: null };
+  const errors = {};
   let offset = 0;
-  draw = () => {
-    patch(view, html("div", {}, latest && (job ? jobView : clusterView)(latest)));
-    part("tail").hidden = !latest;
-  };
-  document.title = job ? `${id} · Patois` : "Patois";
-  for (const emptied of ["view", "log", "log-trouble"]) part(emptied).replaceChildren();
-  say("log-title", job ? "Log" : "Events");
-  draw();
-  scrollTo(0, job ? 0 : left.scroll);
 
-  const showLog = (answer) => {
-    say(
-      "log-trouble",
-      answer.error && !part("trouble").textContent && `These lines are not up to date. ${answer.error}`,
-    );
-    if (answer.error) return;
+  draw = () => {
+    patch(view, html("div", {}, known.state && (job ? jobView(known.state, known.history) : clusterView(known.state))));
+    part("tail").hidden = !known.state;
+  };
+  const follow = (feed, path, take) =>
+    poll(visit.signal, path, (answer) => {
+      // While the state failed, so did the rest, through no fault of storage.
+      if (errors.state) errors.history = errors.log = null;
+      errors[feed] = answer.error;
+      const stored = [errors.history, errors.log].find((error) => error && ![STANDBY, UNREACHABLE].includes(error));
+      say("trouble", errors.state ?? (stored && `What comes from storage is not up to date: ${stored}`));
+      document.body.classList.toggle("stale", Boolean(errors.state));
+      if (!answer.error) take(answer);
+    });
+  const takeLog = (answer) => {
     offset = answer.next;
     append(answer);
   };
-  // The log can be scrolled to its end only once it is shown.
-  let following;
-  const show = (answer) => {
-    say("trouble", answer.error);
-    document.body.classList.toggle("stale", Boolean(answer.error));
-    if (answer.error) return;
-    latest = answer;
-    if (!job) left.answer = answer;
+  const takeHistory = (history) => {
+    known.history = history;
+    draw();
+  };
+  let isFirst = true;
+  const takeState = (state) => {
+    known.state = state;
+    if (!job) left.state = state;
     say("updated", `Updated ${new Date().toLocaleTimeString()}`);
     draw();
-    following ??= poll(visit.signal, () => (job ? `${job}/log/${offset}` : `events/${offset}`), showLog);
+    // Only now is the log shown, so that it can scroll to its end.
+    if (isFirst) follow("log", () => (job ? `${job}/log/${offset}` : `events/${offset}`), takeLog);
+    if (isFirst && job) follow("history", () => `${job}/history`, takeHistory);
+    isFirst = false;
   };
-  poll(visit.signal, () => job || "cluster", show);
+
+  document.title = job ? `${id} · Patois` : "Patois";
+  say("log-title", job ? "Log" : "Events");
+  view.replaceChildren();
+  log.replaceChildren();
+  draw();
+  scrollTo(0, job ? 0 : left.scroll);
+  follow("state", () => job || "cluster", takeState);
 }
 
 view.addEventListener("input", ({ target }) => {
