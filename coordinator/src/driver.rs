@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
+use patois_job::Finished;
 use patois_proto::cluster::Collected;
 use patois_proto::rpc::to_worker::Order as Wire;
 use patois_proto::rpc::{self, ToWorker};
 use patois_proto::trainer::{Assignment, Fault, Report};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::core::{Core, DRAINED_KEY, Effect, Event, JobRecord, Order, Planner, StageRecord, Stored, WorkerId};
+use crate::core::{Core, DRAINED_KEY, Effect, Event, JobRecord, Order, Planner, StageRecord, Stored, Survey, WorkerId};
 use crate::garbage::Garbage;
 use crate::handle::Request;
+use crate::history::{Histories, validations_of};
 use crate::metrics::ClusterMetrics;
 use crate::scribe::Scribe;
 use crate::store::Store;
@@ -30,6 +32,7 @@ pub struct Driver<S> {
     storage: Storage,
     scribe: Scribe,
     metrics: ClusterMetrics,
+    histories: Histories,
     requests: UnboundedReceiver<(Instant, Request)>,
     sessions: HashMap<WorkerId, UnboundedSender<ToWorker>>,
     /// Answers to effects, which go ahead of requests.
@@ -62,10 +65,13 @@ impl<S: Store> Driver<S> {
                 tokio::time::sleep(TICK).await;
             }
         });
-        let handle = Handle::new(sender, core.clone(), planner, storage.clone());
+        let histories = Histories::default();
+        let handle = Handle::new(sender, core.clone(), planner, storage.clone(), histories.clone());
         let (scribe, origin) = (Scribe::new(storage.clone()), (Instant::now(), now));
         let (sessions, events) = Default::default();
-        Ok((Self { planner, core, store, storage, scribe, metrics, requests, sessions, events, origin, now }, handle))
+        let driver =
+            Self { planner, core, store, storage, scribe, metrics, histories, requests, sessions, events, origin, now };
+        Ok((driver, handle))
     }
 
     /// Runs until the store fails or every handle is gone.
@@ -77,11 +83,11 @@ impl<S: Store> Driver<S> {
                 Request::Event(Event::Tick) => {
                     self.events.extend(self.scribe.retry().await);
                     self.apply(Event::Tick).await?;
-                    self.metrics.survey(&self.core());
+                    self.metrics.observer().survey(self.now, &self.core());
                 }
                 Request::Event(event) => self.apply(event).await?,
                 Request::Barrier(reply) => {
-                    self.metrics.survey(&self.core());
+                    self.metrics.observer().survey(self.now, &self.core());
                     let _ = reply.send(());
                 }
                 Request::Session(worker, orders) => drop(self.sessions.insert(worker, orders)),
@@ -103,26 +109,44 @@ impl<S: Store> Driver<S> {
         while let Some(event) = self.events.pop_front() {
             let effects = self.core().handle(self.now, event);
             for effect in effects {
+                self.observe(&effect).await;
                 self.carry_out(effect).await?;
             }
         }
         Ok(())
     }
 
+    /// Keeps the metrics and the jobs' histories.
+    async fn observe(&mut self, effect: &Effect) {
+        if let Effect::Finish { job, finished } = effect {
+            self.take_scores(job, finished);
+        }
+        self.metrics.observer().hear(self.now, effect);
+        let Some(job) = self.histories.hear(self.now, effect) else { return };
+        let (id, history) = (job.to_owned(), self.histories.of(job));
+        self.write(None, move |storage| storage.keep_history(&id, &history.after_stored(storage, &id)?)).await;
+        if matches!(effect, Effect::SaveJob(record) if record.status.state.has_ended()) {
+            self.histories.forget(job);
+        }
+    }
+
+    fn take_scores(&self, job: &str, finished: &Finished) {
+        let validations = validations_of(finished);
+        self.metrics.observer().run(job).validated(&validations);
+        self.histories.validated(job, &validations);
+    }
+
     async fn carry_out(&mut self, effect: Effect) -> Result<()> {
         match effect {
-            Effect::SaveJob(record) => {
-                let run = [record.status.id.as_str()];
-                self.metrics.training.rest(&run);
-                self.metrics.checkpoints.with_label_values(&run);
-                self.metrics.restarts.with_label_values(&run);
-                self.store.put(&JobRecord::key(&record.status.id), encode(&record)?).await?;
-            }
+            Effect::SaveJob(record) => self.store.put(&JobRecord::key(&record.status.id), encode(&record)?).await?,
             Effect::DeleteJob { job } => self.store.delete(&JobRecord::key(&job)).await?,
             Effect::SaveDrained(names) => self.store.put(DRAINED_KEY, encode(&names)?).await?,
             Effect::Survey { job, stage } => {
                 let (stored, storage) = (read(&mut self.store, &StageRecord::key(&stage)).await?, self.storage.clone());
                 let survey = blocking(move || storage.survey(&stage, stored.transpose()?)).await;
+                if let Ok(Survey { finished: Some(finished), .. }) = &survey {
+                    self.take_scores(&job, finished);
+                }
                 let survey = Box::new(survey.map_err(|error| format!("{error:#}")));
                 self.events.push_back(Event::Surveyed { job, survey });
             }
@@ -132,14 +156,12 @@ impl<S: Store> Driver<S> {
             }
             Effect::Commit { job, stage, record } => {
                 self.store.put(&StageRecord::key(&stage), encode(&record)?).await?;
-                self.metrics.checkpoints.with_label_values(&[&job]).inc();
                 self.events.extend(self.scribe.remove(None, move |storage| storage.sweep(&stage, &record)).await);
             }
             Effect::KeepTask { job, stage, index, task } => {
                 self.write(Some(job), move |storage| storage.keep_task(&stage, index, &task)).await;
             }
             Effect::Finish { job, finished } => {
-                self.metrics.training.rest(&[&job]);
                 self.write(Some(job), move |storage| storage.finish(&finished)).await;
             }
             Effect::Discard { job, stage } => {
@@ -150,13 +172,13 @@ impl<S: Store> Driver<S> {
             Effect::Run { job, slot, ticket, .. } if self.is_broken(&job) => {
                 self.events.push_back(Event::Report { slot, ticket, report: Report::Stopped });
             }
-            Effect::Run { job, slot, ticket, .. } if self.scribe.is_behind() && !self.storage.run(&job).is_dir() => {
-                let cause = format!("cannot create {}", self.storage.run(&job).display());
+            Effect::Run { job, slot, ticket, .. } if self.scribe.is_behind() && !self.storage.has_run(&job) => {
+                let cause = format!("cannot create {}", self.storage.assignment_paths(&job).1.display());
                 let report = Report::Failed { cause, fault: Fault::DiskFull };
                 self.events.push_back(Event::Report { slot, ticket, report });
             }
             Effect::Run { job, slot, ticket, stage, role, checkpoint_steps } => {
-                let (root, run) = (self.storage.root().into(), self.storage.run(&job));
+                let (root, run) = self.storage.assignment_paths(&job);
                 let assignment_json = serde_json::to_string(&Assignment { root, run, stage, role, checkpoint_steps })?;
                 self.send(slot.worker, slot.index, ticket, Wire::Run(rpc::Run { job, assignment_json }));
             }
@@ -173,12 +195,11 @@ impl<S: Store> Driver<S> {
             }
             Effect::Release { worker } => drop(self.sessions.remove(&worker)),
             Effect::Log { job, line } => self.log(Some(job), line).await,
-            Effect::Announce { line } => self.log(None, line).await,
-            Effect::Progressed { job, before, now } => self.metrics.training.observe(&[&job], &before, &now),
-            Effect::Restarted { job } => {
-                self.metrics.training.rest(&[&job]);
-                self.metrics.restarts.with_label_values(&[&job]).inc();
+            Effect::Announce { line } => {
+                tracing::info!("{line}");
+                self.log(None, line).await;
             }
+            Effect::Progressed { .. } | Effect::Sampled { .. } | Effect::Restarted { .. } => {}
         }
         Ok(())
     }

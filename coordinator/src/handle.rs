@@ -17,6 +17,7 @@ use tonic::Result;
 
 use crate::Storage;
 use crate::core::{Core, Event, Planner, Slot, WorkerId};
+use crate::history::{Histories, History};
 use crate::store::VALUE_LIMIT;
 use crate::versioned::blocking;
 
@@ -41,6 +42,7 @@ pub struct Handle {
     core: Arc<Mutex<Core>>,
     planner: Planner,
     storage: Storage,
+    histories: Histories,
 }
 
 /// A hash of the submission, which makes submitting safe to repeat.
@@ -65,8 +67,14 @@ pub fn internal(error: impl Into<anyhow::Error>) -> tonic::Status {
 }
 
 impl Handle {
-    pub(crate) fn new(requests: Requests, core: Arc<Mutex<Core>>, planner: Planner, storage: Storage) -> Self {
-        Self { requests, core, planner, storage }
+    pub(crate) fn new(
+        requests: Requests,
+        core: Arc<Mutex<Core>>,
+        planner: Planner,
+        storage: Storage,
+        histories: Histories,
+    ) -> Self {
+        Self { requests, core, planner, storage, histories }
     }
 
     fn send(&self, request: Request) -> Result<()> {
@@ -129,10 +137,27 @@ impl Handle {
         named()
     }
 
+    /// The name and the address of each worker that serves metrics.
+    pub(crate) fn metrics_addresses(&self) -> Result<Vec<(String, String)>> {
+        Ok(self.core()?.metrics_addresses().map(|(name, address)| (name.into(), address.into())).collect())
+    }
+
+    fn submission(&self, id: &str) -> Result<Submission> {
+        self.core()?
+            .records()
+            .find(|job| job.status.id == id)
+            .map(|job| job.submission.clone())
+            .ok_or_else(|| no_job(id))
+    }
+
+    pub(crate) async fn history(&self, id: &str) -> Result<History> {
+        let stages = (self.planner.outline)(&self.submission(id)?.job).into_iter().map(String::from).collect();
+        let (recent, storage, id) = (self.histories.of(id), self.storage.clone(), id.to_owned());
+        Ok(History { stages, ..blocking(move || recent.after_stored(&storage, &id)).await.map_err(internal)? })
+    }
+
     pub async fn checkpoints(&self, id: &str) -> Result<Vec<StoredCheckpoint>> {
-        let submission = self.core()?.records().find(|job| job.status.id == id).map(|job| job.submission.clone());
-        let (submission, storage, planner) =
-            (submission.ok_or_else(|| no_job(id))?, self.storage.clone(), self.planner);
+        let (submission, storage, planner) = (self.submission(id)?, self.storage.clone(), self.planner);
         let list = move || {
             let (finished, next) = storage.trail(planner, &submission)?;
             let stages = finished.into_iter().map(|finished| finished.stage).chain(next);
@@ -156,9 +181,9 @@ impl Handle {
         Ok(LogPage { lines, next, ended })
     }
 
-    pub(crate) fn finished_run(&self, id: &str) -> Result<std::path::PathBuf> {
+    pub(crate) fn ensure_done(&self, id: &str) -> Result<()> {
         match self.status(id)?.state {
-            State::Done => Ok(self.storage.run(id)),
+            State::Done => Ok(()),
             state => Err(tonic::Status::failed_precondition(format!(
                 "job {id} has no model, as its state is {state}; see `patois status {id}`"
             ))),

@@ -17,6 +17,8 @@ pub struct Node {
     pub instance: u64,
     /// Accepts connections, on the address that its trainers use.
     pub probe: String,
+    /// Where it serves `/metrics`, as `HOST:PORT`.
+    pub metrics: Option<String>,
     /// A slot is an index into these.
     pub trainers: Vec<NodeTrainer>,
 }

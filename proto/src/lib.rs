@@ -1,6 +1,7 @@
 //! The contracts between Patois's processes.
 
 pub mod cluster;
+mod figures;
 mod status;
 pub mod trainer;
 
@@ -13,3 +14,6 @@ pub mod rpc {
 
 /// Clients, workers and coordinators must agree on it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The same contract, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

@@ -2,13 +2,14 @@
 //! [`Command::Serve`] a line of JSON for each [`Order`] on its standard input and each [`Report`] on its standard
 //! output. A serving trainer exits when its standard input closes.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use patois_job::{Objective, Precision, Shape, Stage};
+use patois_job::{Precision, Shape, Stage};
 use serde::{Deserialize, Serialize};
+
+pub use crate::figures::{OBJECTIVES, Phase, Progress, Sample, Usage, Validation};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -189,8 +190,10 @@ pub enum Report {
     Listening {
         address: String,
     },
-    /// From every member, a few times a second at most, and at the last step.
+    /// From every member, a few times a second at most, and at its last step.
     Progress(Progress),
+    /// From rank 0, every few seconds: its latest back-translations, by direction.
+    Sampled(Vec<Validation>),
     /// A line for the job's log.
     Log {
         line: String,
@@ -225,11 +228,33 @@ pub enum Fault {
     Unfit,
     Hang,
     Crash,
+    /// Its worker has gone.
+    Lost,
     /// Another member, or a link.
     Group,
 }
 
 impl Fault {
+    /// The [`Self::name`] of each fault after which work starts again.
+    pub const RESTARTING: [&str; 9] =
+        ["damaged", "diverged", "memory", "storage", "unfit", "hang", "crash", "worker_lost", "group"];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Hopeless => "hopeless",
+            Self::Damaged(_) => "damaged",
+            Self::Diverged(_) => "diverged",
+            Self::DiskFull => "disk_full",
+            Self::Memory => "memory",
+            Self::Storage => "storage",
+            Self::Unfit => "unfit",
+            Self::Hang => "hang",
+            Self::Crash => "crash",
+            Self::Lost => "worker_lost",
+            Self::Group => "group",
+        }
+    }
+
     /// For a crash with this message, from libtorch's allocators, CUDA's libraries, C++ or Rust.
     pub fn of_crash(message: &str) -> Self {
         const SIGNS: [&str; 5] =
@@ -262,19 +287,4 @@ impl Report {
     pub fn closes(&self) -> bool {
         matches!(self, Self::Done { .. } | Self::Stopped | Self::Failed { .. })
     }
-}
-
-/// Figures of the whole gang.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    pub step: u64,
-    pub steps: u64,
-    pub loss: f64,
-    pub gradient_norm: f64,
-    pub tokens_per_second: f64,
-    pub seconds_left: f64,
-    /// This member's own: its time for a recent step, without waiting for the others. 0 until that is known.
-    pub own_seconds: f64,
-    /// Since this assignment began.
-    pub tokens: BTreeMap<Objective, u64>,
 }

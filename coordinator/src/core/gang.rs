@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use patois_proto::cluster::DeviceKind;
-use patois_proto::trainer::{Checkpoint, Fault, Held, Member, Progress, Report, Role};
+use patois_proto::trainer::{Checkpoint, Condition, Fault, Held, Member, Progress, Report, Role};
 
 use super::faults::Failure;
 use super::links::Probe;
@@ -108,9 +108,7 @@ impl Core {
         let record = &mut self.job(job).open().record;
         record.oldest = record.oldest.max(record.generation);
         let status = &mut self.job(job).record.status;
-        let start = Progress { step: std::mem::replace(&mut status.step, now.step), ..Progress::default() };
-        let (job, before) = (status.id.clone(), status.progress.replace(now.clone()).unwrap_or(start));
-        self.effects.push(Effect::Progressed { job, before, now });
+        (status.step, status.progress) = (now.step, Some(now));
     }
 
     pub(super) fn saved(&mut self, job: JobKey, checkpoint: Checkpoint) {
@@ -169,6 +167,11 @@ impl Core {
                 self.gang(job).failures.push(Failure { fault, cause });
                 self.abandon(job);
             }
+            // Its worker first fetches the stage's files, and the gang goes on without it meanwhile.
+            Report::Stopped if self.trainers[&slot].condition == Condition::Starting => {
+                self.gang(job).stopping = true;
+                self.abandon(job);
+            }
             _ if self.parts_of(job).iter().any(|(_, part)| matches!(part, Part::Reserved(_))) => self.abandon(job),
             _ => {}
         }
@@ -186,7 +189,7 @@ impl Core {
         let gang = self.gang(job);
         if let Some(rank) = gang.missing.first().filter(|_| now >= gang.missing_until) {
             let cause = format!("rank {rank} did not come back to the coordinator");
-            gang.failures.push(Failure { fault: Fault::Crash, cause });
+            gang.failures.push(Failure { fault: Fault::Lost, cause });
             self.abandon(job);
         }
         self.review_links(job);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use patois_job::{Finished, Stage, Submission};
 use patois_proto::cluster::Node;
-use patois_proto::trainer::{Progress, Report, Role};
+use patois_proto::trainer::{Progress, Report, Role, Validation};
 
 use super::{JobRecord, KeptTask, StageRecord};
 
@@ -81,7 +81,8 @@ pub enum Event {
 impl Event {
     /// Most events are of these kinds, and scheduling after each would swamp a large cluster.
     pub(super) fn changes_no_decision(&self) -> bool {
-        matches!(self, Self::Report { report: Report::Progress(_) | Report::Log { .. } | Report::Stalled, .. })
+        let Self::Report { report, .. } = self else { return false };
+        matches!(report, Report::Progress(_) | Report::Sampled(_) | Report::Log { .. } | Report::Stalled)
     }
 }
 
@@ -179,12 +180,22 @@ pub enum Effect {
     Announce {
         line: String,
     },
+    /// A member's report.
     Progressed {
         job: String,
-        before: Progress,
-        now: Progress,
+        stage: String,
+        slot: Slot,
+        ticket: u64,
+        rank: u32,
+        progress: Progress,
+    },
+    Sampled {
+        job: String,
+        validations: Vec<Validation>,
     },
     Restarted {
         job: String,
+        /// Its name.
+        fault: &'static str,
     },
 }

@@ -4,6 +4,7 @@
 //! what stores a generation before it is announced, and drops a checkpoint's record before its files.
 
 mod adopt;
+mod census;
 mod faults;
 mod gang;
 mod holders;
@@ -23,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use patois_job::{Finished, Stage, Submission};
 
+pub use census::{Occupation, Standing};
 pub use faults::RESTART_BUDGET;
 use job::Job;
 pub use messages::{Effect, Event, Order, Slot, Survey, WorkerId};

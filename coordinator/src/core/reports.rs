@@ -1,5 +1,6 @@
 //! What trainers say.
 
+use patois_proto::Status;
 use patois_proto::trainer::{Fault, Report};
 
 use super::faults::Failure;
@@ -28,9 +29,15 @@ impl Core {
             (Report::Progress(progress), Part::Member(rank)) => {
                 self.gang(job).paces.extend((progress.own_seconds > 0.0).then_some((slot, progress.own_seconds)));
                 if rank == 0 {
-                    self.progress(job, progress);
+                    self.progress(job, progress.clone());
                     self.find_straggler(job);
                 }
+                let Status { id, stage, .. } = &self.jobs[&job].record.status;
+                let (job, stage) = (id.clone(), stage.clone());
+                self.effects.push(Effect::Progressed { job, stage, slot, ticket, rank, progress });
+            }
+            (Report::Sampled(validations), Part::Member(0)) => {
+                self.effects.push(Effect::Sampled { job: self.jobs[&job].id().into(), validations });
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ use super::workers::Worker;
 use super::{Core, JobRecord, WorkerId};
 
 impl Job {
-    fn state(&self) -> State {
+    pub(super) fn state(&self) -> State {
         let state = self.record.status.state;
         if self.full.is_some() && !state.has_ended() { State::Paused } else { state }
     }
@@ -47,10 +47,6 @@ impl Core {
 
     pub fn records(&self) -> impl Iterator<Item = &JobRecord> {
         self.jobs.values().map(|job| &job.record)
-    }
-
-    pub fn worker_count(&self) -> usize {
-        self.workers.len()
     }
 
     /// Busy and idle.

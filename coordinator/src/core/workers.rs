@@ -105,7 +105,7 @@ impl Core {
             return;
         }
         for slot in self.slots_of(worker) {
-            self.close(slot, Report::Failed { cause: "its worker was lost".into(), fault: Fault::Crash });
+            self.close(slot, Report::Failed { cause: "its worker was lost".into(), fault: Fault::Lost });
             self.set_duty(slot, None);
         }
         self.forget(worker, "was lost");

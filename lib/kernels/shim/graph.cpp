@@ -30,6 +30,14 @@ Failure patois_make_room(int index) {
   });
 }
 
+// From the allocator's own books, so the device is not asked.
+Failure patois_reserved_bytes(int index, int64_t* bytes) {
+  return WITH_CUDA({
+    auto stats = c10::cuda::CUDACachingAllocator::getDeviceStats(static_cast<c10::DeviceIndex>(index));
+    *bytes = stats.reserved_bytes[static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE)].current;
+  });
+}
+
 // In the thread-local mode, NCCL's threads and the one that writes checkpoints may go on calling CUDA.
 Failure patois_graph_begin(uint64_t pool, CUDAGraph** result) {
   return WITH_CUDA({

@@ -134,6 +134,22 @@ Failure patois_download(const Tensor* source, Tensor** result, c10::Event** copi
   });
 }
 
+// Only an event with the backend's own flags keeps its time.
+Failure patois_event_timed(int index, c10::Event** result) {
+  return guarded([&] {
+    auto event = std::make_unique<c10::Event>(c10::kCUDA, c10::EventFlag::BACKEND_DEFAULT);
+    event->record(current_stream(gpu(index)));
+    *result = event.release();
+  });
+}
+
+Failure patois_event_milliseconds(const c10::Event* start, const c10::Event* end, double* milliseconds) {
+  return guarded([&] {
+    end->synchronize();
+    *milliseconds = start->elapsedTime(*end);
+  });
+}
+
 Failure patois_event_query(const c10::Event* event, bool* done) {
   return guarded([&] { *done = event->query(); });
 }

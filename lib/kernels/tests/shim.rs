@@ -82,3 +82,14 @@ fn a_missing_gpu_is_named() {
     assert!(!shim::cuda_has_bf16(99));
     assert!(shim::set_cuda_device(99).unwrap_err().to_string().contains("no GPU 99"));
 }
+
+#[test]
+fn a_device_tells_how_long_its_work_took_and_how_much_memory_it_holds() -> anyhow::Result<()> {
+    const BYTES: i64 = 1 << 26;
+    let device = Device::cuda_if_available();
+    let start = shim::Moment::now(device)?;
+    let _held = Tensor::ones([BYTES], (Kind::Uint8, device));
+    assert!(shim::Moment::now(device)?.seconds_since(&start)? > 0.0);
+    assert!((BYTES as u64..shim::memory_limit(device)?).contains(&shim::memory_in_use(device)?));
+    Ok(())
+}

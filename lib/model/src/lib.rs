@@ -1,6 +1,7 @@
 //! The XLM transformer over packed sentences, with an explicit backward pass, its optimiser and its search.
 
 mod batch;
+mod flops;
 mod layers;
 mod learner;
 mod muon;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use patois_coordinator::Signals;
 use patois_coordinator::metrics::{self, TrainingMetrics};
+use patois_job::Work;
 use patois_proto::cluster::{self, DeviceKind, NodeTrainer, Running};
 use patois_proto::rpc::from_worker::Message;
 use patois_proto::rpc::to_worker::Order as Wire;
@@ -18,6 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_stream::{Stream, StreamExt};
 
+use crate::cache::{self, Cache};
 use crate::probe;
 use crate::slot::{Slot, Wanted};
 
@@ -25,6 +27,18 @@ use crate::slot::{Slot, Wanted};
 const GRACE: Duration = Duration::from_secs(23);
 /// Wrappers such as `timeout` signal both the process and its group. A signal this soon after the first is the same.
 const ECHO: Duration = Duration::from_secs(1);
+
+/// What a node is known by, and where others reach it.
+#[derive(Default)]
+pub struct Identity {
+    /// The default is the host's name and the process id.
+    pub name: Option<String>,
+    /// The host on which its trainers listen.
+    pub advertise: String,
+    pub probe: String,
+    /// Where it serves `/metrics`, as `HOST:PORT`.
+    pub metrics: Option<String>,
+}
 
 pub struct Node {
     /// Kept up to date, for the next session.
@@ -38,37 +52,46 @@ pub struct Node {
     impatient: bool,
     registry: Registry,
     connected: IntGauge,
+    training: TrainingMetrics,
 }
 
 impl Node {
     /// From now on, a signal makes its gangs save and stop. With `echo`, what trainers print goes to standard error.
-    pub fn start(devices: &[Device], name: Option<String>, advertise: &str, probe: String, echo: bool) -> Result<Self> {
+    pub fn start(devices: &[Device], own: Identity, cache: Option<cache::Settings>, echo: bool) -> Result<Self> {
+        let Identity { name, advertise, probe, metrics } = own;
+        let cache = cache.map(Cache::new);
         let registry = Registry::new();
-        let training = TrainingMetrics::new(&registry, "patois_worker", &["run", "trainer"])?;
+        let training = TrainingMetrics::new(&registry)?;
         let gauge = |name: &str, help: &str| metrics::add(&registry, IntGauge::new(name, help));
         let connected = gauge("patois_worker_connected", "1 while the worker has a coordinator.")?;
         gauge("patois_worker_trainers", "Trainers on this worker.")?.set(devices.len() as i64);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let name = name.unwrap_or_else(|| format!("{host}:{}", std::process::id()));
         let instance = RandomState::new().hash_one(&name);
-        let (mut own, signals) = (cluster::Node { name, host, instance, probe, trainers: Vec::new() }, Signals::new()?);
+        let mut own = cluster::Node { name, host, instance, probe, metrics, trainers: Vec::new() };
+        let signals = Signals::new()?;
         let (sender, reports) = unbounded_channel();
         let (mut slots, mut tasks) = (Vec::new(), JoinSet::new());
         for (index, &device) in (0..).zip(devices) {
             let kind = if matches!(device, Device::Cpu { .. }) { DeviceKind::Cpu } else { DeviceKind::Cuda };
             own.trainers.push(NodeTrainer { kind, condition: Condition::Starting, running: None });
             let (slot, orders) = unbounded_channel();
-            let command = Command::Serve { device, host: advertise.into() };
-            tasks.spawn(
-                Slot { index, command, echo, orders, reports: sender.clone(), metrics: training.clone() }.serve(),
-            );
+            let command = Command::Serve { device, host: advertise.clone() };
+            let (reports, metrics, cache) = (sender.clone(), training.clone(), cache.clone());
+            tasks.spawn(Slot { index, command, echo, orders, reports, metrics, cache }.serve());
             slots.push(slot);
         }
-        Ok(Self { own, slots, tasks, reports, signals, signalled: None, impatient: false, registry, connected })
+        let (signalled, impatient) = (None, false);
+        Ok(Self { own, slots, tasks, reports, signals, signalled, impatient, registry, connected, training })
     }
 
     pub fn registry(&self) -> Registry {
         self.registry.clone()
+    }
+
+    /// 1 while it has a coordinator.
+    pub fn connected(&self) -> IntGauge {
+        self.connected.clone()
     }
 
     /// The first message of a session. [`Self::session`] must follow, since it tells what has happened since.
@@ -167,6 +190,9 @@ impl Node {
                             role: role.clone(),
                         };
                         self.own.trainers.get_mut(slot as usize)?.running = Some(running);
+                        if matches!(stage.work, Work::Train(_)) {
+                            self.training.begin(&[&job, &slot.to_string()]);
+                        }
                         Wanted::Run { job, assignment }
                     }
                     Err(error) => {

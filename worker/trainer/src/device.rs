@@ -1,5 +1,7 @@
 //! Makes a device this process's own.
 
+use std::sync::Mutex;
+
 use anyhow::{Result, bail};
 use patois_job::Precision;
 use patois_kernels::ops::{Ops, hand_written};
@@ -55,6 +57,18 @@ impl Claimed {
             0 => Device::Cpu { threads: rayon::current_num_threads() },
             _ => Device::Cuda { index: 0 },
         }
+    }
+
+    /// [`Hardware::product_rate`], which a process measures once for each precision.
+    pub fn product_rate(&self, precision: Precision) -> Result<f64> {
+        static KNOWN: Mutex<Vec<(Precision, f64)>> = Mutex::new(Vec::new());
+        let known = || KNOWN.lock().expect("no holder panics");
+        if let Some(&(_, rate)) = known().iter().find(|(other, _)| *other == precision) {
+            return Ok(rate);
+        }
+        let rate = self.hardware(precision).product_rate()?;
+        known().push((precision, rate));
+        Ok(rate)
     }
 
     pub fn hardware(&self, precision: Precision) -> Hardware {

@@ -92,6 +92,11 @@ impl Group {
         self.world
     }
 
+    /// For the others so far. On a GPU that leaves out what overlaps with this member's own work.
+    pub fn waited(&self) -> Duration {
+        self.lifeline.waited()
+    }
+
     /// Sums a contiguous f32, bf16, i32 or i64 tensor in place, and returns when that is done. After an error the
     /// group must be dropped, and the tensor too: a peer that wakes up may still write to it.
     pub fn all_reduce(&self, tensor: &Tensor) -> Result<()> {

@@ -13,7 +13,7 @@ unsafe extern "C" {
     fn patois_download(source: RawTensor, result: *mut *mut c_void, copied: *mut *mut c_void) -> Failure;
     fn patois_event_query(event: *const c_void, done: &mut bool) -> Failure;
     fn patois_event_wait(event: *const c_void) -> Failure;
-    fn patois_event_free(event: *mut c_void);
+    pub(super) fn patois_event_free(event: *mut c_void);
 }
 
 /// Queues a copy to a GPU through pinned memory; `host` may be changed at once. On the CPU, the same tensor.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use patois_corpus::Damaged;
+pub use patois_job::{MANIFEST_FILE as MANIFEST, METRICS_FILE as METRICS, OPTIMISER_FILE as OPTIMISER};
 use patois_job::{TOKENIZER_FILE, Training};
 use patois_model::{Architecture, Hardware, Network};
 use safetensors::{Dtype, SafeTensors};
@@ -21,13 +22,10 @@ use draft::Draft;
 const VERSION: u64 = 1;
 /// Stays in a core's cache while it is hashed and written.
 const CHUNK_BYTES: usize = 1 << 18;
-pub const MANIFEST: &str = "manifest.json";
 pub const WEIGHTS: &str = "weights.safetensors";
 /// All that translation reads.
 pub const MODEL_FILES: [&str; 2] = [WEIGHTS, TOKENIZER_FILE];
-pub const OPTIMISER: &str = "optimiser.safetensors";
 pub const POOL: &str = "pool.json";
-pub const METRICS: &str = "metrics.jsonl";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Manifest {

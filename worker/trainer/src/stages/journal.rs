@@ -1,6 +1,5 @@
-//! Keeps account of a stage's steps: the rows of `metrics.jsonl`, progress reports, and a watch for divergence.
+//! Keeps account of a stage's steps: the rows of `metrics.jsonl`, and a watch for divergence.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
@@ -8,25 +7,18 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, Result, bail};
 use patois_corpus::write_atomically;
-use patois_kernels::collective::Lifeline;
-use patois_proto::trainer::{Fault, Member, Progress, Report};
+use patois_proto::trainer::{Fault, Member};
 use serde_json::json;
 
 use super::Context;
+use super::meter::Meter;
 use crate::checkpoint::{METRICS, Manifest};
 use crate::fault::Blamed;
-use crate::serve::report;
 use crate::training::Figures;
 
-const REPORT_EVERY: Duration = Duration::from_millis(250);
-/// Long enough to even out the pool's refills.
-const RECENT_STEPS: usize = 64;
 const MOST_SKIPPED_IN_A_ROW: u64 = 20;
 /// A stage must not end on weights that have stopped working.
 const MOST_SKIPPED_AT_THE_END: u64 = 3;
-
-/// A time, and how long the member had waited for its group by then.
-type Moment = (Instant, Duration);
 
 pub struct Journal {
     stage: String,
@@ -37,14 +29,9 @@ pub struct Journal {
     /// For the next row.
     notes: Vec<(&'static str, Duration)>,
     file: Option<File>,
-    progress: Progress,
+    pub meter: Meter,
     earlier_seconds: f64,
     opened: Instant,
-    reported: Option<Instant>,
-    lifeline: Arc<Lifeline>,
-    /// Each recent step's beginning, and its tokens.
-    recent: VecDeque<(Moment, u64)>,
-    step_began: Moment,
     skipped: u64,
 }
 
@@ -63,13 +50,9 @@ impl Journal {
             shared_rows: rows.to_vec(),
             new_rows: Vec::new(),
             notes: Vec::new(),
-            progress: Progress { step: start.step, steps: start.steps, ..Progress::default() },
+            meter: Meter::start(context, member, start)?,
             earlier_seconds: start.seconds,
             opened: Instant::now(),
-            reported: None,
-            recent: VecDeque::new(),
-            step_began: (Instant::now(), context.control.lifeline.waited()),
-            lifeline: context.control.lifeline.clone(),
             skipped: 0,
         })
     }
@@ -80,7 +63,7 @@ impl Journal {
 
     /// The last that has a row.
     pub fn step(&self) -> u64 {
-        self.progress.step
+        self.meter.progress().step
     }
 
     /// Whether the last step was not finite. A checkpoint now might push out the last good one.
@@ -102,15 +85,15 @@ impl Journal {
     /// Keeps every row, even if it fails.
     pub fn record(&mut self, steps: Vec<Figures>) -> Result<()> {
         let written = self.new_rows.len();
-        for figures in &steps {
-            self.add_row(figures)?;
+        for figures in steps {
+            self.add_row(&figures)?;
             self.skipped = if figures.was_skipped() { self.skipped + 1 } else { 0 };
-            self.report_progress(figures);
+            self.meter.add(figures);
         }
         if let Some(file) = &mut self.file {
             file.write_all(&self.new_rows[written..]).with_context(|| format!("cannot write {METRICS}"))?;
         }
-        let (step, steps, skipped) = (self.progress.step, self.progress.steps, self.skipped);
+        let (step, steps, skipped) = (self.step(), self.meter.progress().steps, self.skipped);
         if skipped >= if step == steps { MOST_SKIPPED_AT_THE_END } else { MOST_SKIPPED_IN_A_ROW } {
             let cause = format!(
                 "training diverged: the {skipped} steps up to {step} had no finite gradient; lower `train.learning_rate`"
@@ -135,29 +118,5 @@ impl Journal {
             row[key] = json!(time.as_micros() as f64 / 1e6);
         }
         Ok(writeln!(self.new_rows, "{row}")?)
-    }
-
-    fn report_progress(&mut self, figures: &Figures) {
-        let (now, waited, progress) = (Instant::now(), self.lifeline.waited(), &mut self.progress);
-        progress.step = figures.step;
-        self.recent.push_back((std::mem::replace(&mut self.step_began, (now, waited)), figures.consumed.total()));
-        self.recent.drain(..self.recent.len().saturating_sub(RECENT_STEPS));
-        for (&objective, tokens) in &figures.consumed.tokens {
-            *progress.tokens.entry(objective).or_default() += tokens;
-        }
-        if !figures.was_skipped() {
-            (progress.loss, progress.gradient_norm) = (figures.loss, figures.gradient_norm);
-        }
-        if figures.step == progress.steps || self.reported.is_none_or(|reported| now - reported >= REPORT_EVERY) {
-            let (began, waited_before) = self.recent[0].0;
-            let seconds = (now - began).as_secs_f64().max(1e-6);
-            if self.recent.len() >= RECENT_STEPS / 2 {
-                progress.own_seconds = (seconds - (waited - waited_before).as_secs_f64()) / self.recent.len() as f64;
-            }
-            progress.tokens_per_second = self.recent.iter().map(|step| step.1).sum::<u64>() as f64 / seconds;
-            progress.seconds_left = (progress.steps - figures.step) as f64 * seconds / self.recent.len() as f64;
-            report(&Report::Progress(progress.clone()));
-            self.reported = Some(now);
-        }
     }
 }

@@ -3,7 +3,9 @@
 mod handover;
 mod journal;
 mod measure;
+mod meter;
 mod publish;
+mod samples;
 mod saver;
 mod state;
 mod text;

@@ -79,8 +79,7 @@ pub fn train_tokenizer(context: &Context, samples: &[Sample], vocabulary: usize)
 }
 
 pub fn encode(context: &Context, tokenizer: &Path, parts: &[Part], task: u32) -> Result<EncodeReport> {
-    let mut tasks = parts.iter().flat_map(|part| part.tasks().map(move |shards| (part, shards)));
-    let (part, shards) = tasks.nth(task as usize).context("the stage has no such task")?;
+    let (part, shards) = Part::of_task(parts, task as usize).context("the stage has no such task")?;
     let (root, folder, most) = (context.root(), context.folder().join(&part.name), POSITIONS - 1);
     let tokenizer = TOKENIZER.load(root.join(tokenizer), Tokenizer::load)?;
     let encode = |shard| {

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use patois_job::{Mode, TrainReport, Training};
 use patois_kernels::collective::Group;
 use patois_model::Search;
-use patois_proto::trainer::Member;
+use patois_proto::trainer::{Member, Phase};
 
 use super::handover::hand_over;
 use super::journal::Journal;
@@ -21,6 +21,8 @@ use crate::training::Steps;
 pub fn train(context: &Context, member: &Member, training: &Training, state: &mut Option<State>) -> Result<Outcome> {
     let stage = &context.assignment.stage;
     let Mode::Gang { steps: length } = stage.mode else { bail!("`{}` is not a gang", stage.name) };
+    // Before the model takes the device's memory.
+    context.device.product_rate(training.precision)?;
     if member.rank == 0 && member.donated.is_some() {
         ensure!(state.as_ref().map(State::held) == member.donated, "the trainer no longer holds the state");
     } else if member.rank == 0 {
@@ -89,6 +91,7 @@ fn take_part(
         let checkpoint = catching(|| make_steps(context, &mut steps, &mut journal, saver.as_mut()));
         // After a failure, figures may be on their way of steps that were made.
         let _ = steps.settle().and_then(|figures| journal.record(figures));
+        journal.meter.report();
         *is_whole = journal.step() == steps.step;
         (position.step, position.pool) = (steps.step, steps.pool);
         (position.seconds, position.rows) = (journal.seconds(), journal.rows());
@@ -108,6 +111,7 @@ fn make_steps(
 ) -> Result<Option<PathBuf>> {
     while !steps.is_over() {
         steps.fetch()?;
+        journal.meter.last_saved = saver.as_ref().map(|saver| saver.last_saved);
         journal.record(context.control.stepping(|| steps.advance(context.control.wish()))?)?;
         if let Some(saver) = &mut saver
             && !steps.is_over()
@@ -115,9 +119,11 @@ fn make_steps(
         {
             journal.record(steps.settle()?)?;
             saver.start((steps.step, &steps.pool, steps.learner), journal)?;
+            steps.laps.end(Phase::Checkpoint)?;
         }
     }
     journal.record(steps.settle()?)?;
+    journal.meter.report();
     let saver = saver.filter(|_| steps.saves || steps.is_at_the_end());
     saver.map(|saver| saver.finish((steps.step, &steps.pool, steps.learner), journal)).transpose()
 }

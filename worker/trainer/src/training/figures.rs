@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use patois_job::Objective::{self, *};
+use patois_job::Objective;
 use patois_model::Reduced;
+use patois_proto::trainer::{OBJECTIVES, Phase};
 use xxhash_rust::xxh3::xxh3_64;
 
-const OBJECTIVES: [Objective; 6] = [Mlm, Tlm, Denoise, Lexicon, BackTranslate, Translate];
+use super::BackTranslation;
 
 /// What a member asks of its whole group.
 #[derive(Clone, Copy, Default)]
@@ -48,6 +49,11 @@ pub struct Figures {
     pub gradient_norm: f64,
     pub consumed: Consumed,
     pub wish: Wish,
+    /// This and the rest are the member's own.
+    pub seconds: BTreeMap<Phase, f64>,
+    pub flops: f64,
+    /// If the step filled the pool.
+    pub translated: Vec<BackTranslation>,
 }
 
 impl Figures {
@@ -57,7 +63,9 @@ impl Figures {
         let batch = bytes.iter().rev().fold(0u64, |high, &byte| (high << 8).wrapping_add(byte as u64));
         let tokens = OBJECTIVES.into_iter().zip(tokens.iter().map(|&tokens| tokens as u64));
         let consumed = Consumed { batch, tokens: tokens.filter(|&(_, tokens)| tokens > 0).collect() };
-        Self { step, loss: reduced.loss, gradient_norm: reduced.gradient_norm, consumed, wish }
+        let (loss, gradient_norm, (seconds, flops, translated)) =
+            (reduced.loss, reduced.gradient_norm, Default::default());
+        Self { step, loss, gradient_norm, consumed, wish, seconds, flops, translated }
     }
 
     pub fn was_skipped(&self) -> bool {

@@ -3,6 +3,7 @@
 mod ahead;
 mod feed;
 mod figures;
+mod laps;
 mod pool;
 
 use std::collections::VecDeque;
@@ -13,13 +14,15 @@ use patois_job::Training;
 use patois_kernels::collective::Group;
 use patois_kernels::shim::Download;
 use patois_model::{Architecture, Hardware, Learner, Network, Reduced, Search};
+use patois_proto::trainer::Phase;
 use tch::Tensor;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use ahead::Ahead;
 use feed::{Feed, Share};
 pub use figures::{Figures, Wish};
-pub use pool::Pool;
+use laps::{Lap, Laps};
+pub use pool::{BackTranslation, Pool};
 
 /// A seed for one use, from the job's seed and what tells that use apart.
 fn derive(seed: u64, parts: &[u64]) -> u64 {
@@ -54,6 +57,15 @@ pub fn sum_over(group: &Group, values: &Tensor, device: tch::Device) -> Result<T
     Download::start(&values)?.wait()
 }
 
+/// A step whose figures are still on their way from the device.
+struct Unread {
+    step: u64,
+    figures: Download,
+    laps: Vec<Lap>,
+    flops: f64,
+    translated: Vec<BackTranslation>,
+}
+
 pub struct Steps<'a> {
     training: &'a Training,
     group: &'a Group,
@@ -64,8 +76,8 @@ pub struct Steps<'a> {
     /// Steps made.
     pub step: u64,
     steps: u64,
-    /// Steps whose figures are still on their way from the device.
-    unread: VecDeque<(u64, Download)>,
+    unread: VecDeque<Unread>,
+    pub laps: Laps<'a>,
     /// Where the whole group stops, once any member has asked to.
     stop_at: Option<u64>,
     /// A member has asked for a checkpoint there.
@@ -90,6 +102,7 @@ impl<'a> Steps<'a> {
         Ok(Self {
             training,
             group,
+            laps: Laps::start(learner.network.device(), group)?,
             learner,
             shares,
             pool: Pool::default(),
@@ -125,17 +138,30 @@ impl<'a> Steps<'a> {
     /// Makes one update, and gives the figures that have arrived. After an error, the step's number and the pool still
     /// belong to the learner's weights.
     pub fn advance(&mut self, wish: Wish) -> Result<Vec<Figures>> {
+        let mut translated = Vec::new();
         if self.pool.is_empty() {
             let steps = self.fetch()?.len();
-            self.pool = Pool::generate(self.shares.peek(steps)?, &mut self.learner.network, self.search, self.group)?;
+            self.laps.end(Phase::Data)?;
+            let shares = self.shares.peek(steps)?;
+            self.pool = Pool::generate(shares, &mut self.learner.network, self.search, self.group)?;
+            translated = self.pool.own(shares);
+            self.laps.end(Phase::Generation)?;
         }
         let (examples, consumed) = self.shares.take()?.complete(self.pool.next());
+        let model = self.learner.network.architecture();
+        let generated = translated.iter().map(|it| model.forward_flops(it.original.len() + 1, it.output.len() + 1));
+        let flops = generated.chain(examples.iter().map(|example| model.training_flops(example))).sum();
+        self.laps.end(Phase::Data)?;
         let key = derive(self.training.seed ^ self.dropout_salt, &[self.step, self.group.rank().into()]);
         self.learner.reduce(examples, key, &consumed.to_sums(wish), self.group)?;
+        self.laps.end(Phase::ForwardBackward)?;
         let figures = self.learner.update(self.training.rate.at(self.step, self.steps), self.group)?;
         self.step += 1;
         self.pool.drop_next();
-        self.unread.push_back((self.step, Download::start(&figures)?));
+        // The laps end ahead of the download, so reading them adds no wait.
+        self.laps.end(Phase::Optimiser)?;
+        let (figures, laps) = (Download::start(&figures)?, self.laps.take());
+        self.unread.push_back(Unread { step: self.step, figures, laps, flops, translated });
         self.read(self.lead())
     }
 
@@ -157,8 +183,9 @@ impl<'a> Steps<'a> {
     fn read(&mut self, leave: usize) -> Result<Vec<Figures>> {
         let (arrived, lead) = (self.unread.len().saturating_sub(leave), self.lead() as u64);
         let mut all = Vec::new();
-        for (step, download) in self.unread.drain(..arrived) {
-            let figures = Figures::new(step, &Reduced::read(&download.wait()?)?);
+        for Unread { step, figures, laps, flops, translated } in self.unread.drain(..arrived) {
+            let shared = Figures::new(step, &Reduced::read(&figures.wait()?)?);
+            let figures = Figures { seconds: self.laps.read(laps)?, flops, translated, ..shared };
             // A member that settled early hears of it sooner than the rest, but stops where they do.
             self.stop_at = self.stop_at.or(figures.wish.stop.then_some(step + lead));
             self.saves |= figures.wish.save;

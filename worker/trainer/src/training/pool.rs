@@ -16,6 +16,13 @@ use super::sum_over;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pool(VecDeque<Vec<Vec<u32>>>);
 
+pub struct BackTranslation {
+    /// The original's language, and the output's.
+    pub languages: [usize; 2],
+    pub original: Vec<u32>,
+    pub output: Vec<u32>,
+}
+
 impl Pool {
     /// Each member translates its own sentences of these steps, and one sum hands them to all.
     pub fn generate(steps: &[Share], network: &mut Network, search: Search, group: &Group) -> Result<Self> {
@@ -47,6 +54,18 @@ impl Pool {
             ids.iter().map(|&id| id as u32).take_while(|&id| id != PAD).collect()
         };
         Ok(Self(steps.iter().map(|step| step.lengths.iter().map(&mut translation).collect()).collect()))
+    }
+
+    /// What this member made of the steps from which the pool has just been generated.
+    pub fn own(&self, steps: &[Share]) -> Vec<BackTranslation> {
+        let of_step = |(step, outputs): (&Share, &Vec<Vec<u32>>)| {
+            Vec::from_iter(step.originals.iter().map(|Original { place, ids, language, into, .. }| BackTranslation {
+                languages: [*language, *into],
+                original: ids.clone(),
+                output: outputs[*place].clone(),
+            }))
+        };
+        steps.iter().zip(&self.0).flat_map(of_step).collect()
     }
 
     pub fn is_empty(&self) -> bool {
