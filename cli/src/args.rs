@@ -1,14 +1,15 @@
 //! The command line.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use patois_agent::Devices;
+use patois_coordinator::Coordinators;
+use patois_coordinator::credentials::Pass;
 use patois_job::{Aligned, Flags, Job, Recipe, parse_aligned, parse_named_file, parse_setting};
 
-use crate::{doctor, score, trainer};
+use crate::{doctor, score, servers, trainer};
 
 /// Trains translation models for languages and dialects with little or no parallel text.
 #[derive(Parser)]
@@ -123,35 +124,16 @@ pub enum Command {
         run: PathBuf,
     },
     /// Run a cluster's coordinator
-    Coordinator {
-        /// etcd's members
-        #[arg(long, value_name = "URL", value_delimiter = ',', default_value = patois_coordinator::DEFAULT_ETCD)]
-        etcd: Vec<String>,
-        /// Where clients and workers connect; loopback only
-        #[arg(long, value_name = "ADDR", default_value = patois_coordinator::DEFAULT_LISTEN)]
-        listen: SocketAddr,
-        /// Serve /metrics here
-        #[arg(long, value_name = "ADDR")]
-        http: Option<SocketAddr>,
-        /// The storage folder, which every worker must see at the same path
-        #[arg(long, value_name = "DIR", value_parser = folder)]
-        root: PathBuf,
-    },
+    Coordinator(servers::Coordinator),
     /// Lend this machine's devices to a cluster
-    Worker {
-        #[command(flatten)]
-        cluster: ClusterArgs,
-        #[command(flatten)]
-        devices: DeviceArgs,
-        /// Serve /metrics here
-        #[arg(long, value_name = "ADDR")]
-        http: Option<SocketAddr>,
-        /// The address at which other workers reach this one
-        #[arg(long, value_name = "HOST", default_value = patois_agent::DEFAULT_ADVERTISE)]
-        advertise: String,
-        /// For `patois workers` and `patois drain` [default: the host's name and the process id]
-        #[arg(long, value_parser = name)]
-        name: Option<String>,
+    Worker(servers::Worker),
+    /// Make a cluster's certificate and tokens
+    Credentials {
+        /// A new or empty folder
+        dir: PathBuf,
+        /// A name or address under which browsers reach a coordinator; may be repeated
+        #[arg(long, value_name = "NAME", value_parser = servers::host)]
+        host: Vec<String>,
     },
     /// Check libraries, devices, collectives and storage
     Doctor(doctor::Doctor),
@@ -263,6 +245,15 @@ pub struct ClusterArgs {
     #[arg(long = "coordinator", value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
     #[arg(default_value = patois_coordinator::DEFAULT_URL)]
     pub urls: Vec<String>,
+    /// Your file from `patois credentials`, for a coordinator that has them
+    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS")]
+    pub credentials: Option<PathBuf>,
+}
+
+impl ClusterArgs {
+    pub fn coordinators(&self) -> anyhow::Result<Coordinators> {
+        Ok(Coordinators { urls: self.urls.clone(), pass: self.credentials.as_deref().map(Pass::read).transpose()? })
+    }
 }
 
 #[derive(Args)]
@@ -288,13 +279,4 @@ pub struct NodeArgs {
     pub node: String,
     #[command(flatten)]
     pub client: ClientArgs,
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_word = (1..=100).contains(&text.len()) && !text.chars().any(|c| c.is_whitespace() || c.is_control());
-    if is_word { Ok(text.into()) } else { Err("give one word of at most 100 bytes") }
-}
-
-fn folder(text: &str) -> Result<PathBuf, &'static str> {
-    if text.is_empty() || text.contains("://") { Err("give the path of a folder") } else { Ok(text.into()) }
 }

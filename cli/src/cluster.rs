@@ -14,7 +14,7 @@ use crate::progress::{Display, describe, ensure_done};
 
 impl ClientArgs {
     pub async fn connect(&self) -> Result<Client> {
-        Client::connect(&self.cluster.urls).await
+        Client::connect(&self.cluster.coordinators()?).await
     }
 }
 

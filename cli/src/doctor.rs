@@ -11,6 +11,7 @@ use patois_coordinator::Client;
 use patois_proto::trainer::{Check, Command, Device};
 use serde::de::DeserializeOwned;
 
+use crate::args::ClusterArgs;
 use crate::{block_on, output};
 
 const GIB: u64 = 1 << 30;
@@ -23,6 +24,9 @@ pub struct Doctor {
     /// Also check that this coordinator answers
     #[arg(long, value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
     coordinator: Vec<String>,
+    /// Your credentials for it
+    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS")]
+    credentials: Option<PathBuf>,
     /// Also compare the first GPU's losses and gradients with the CPU's (without a GPU, bf16 and integers with f32)
     #[arg(long)]
     gradients: bool,
@@ -40,7 +44,8 @@ impl Doctor {
         }
         checks.push(check("storage", storage(&self.root)));
         if !self.coordinator.is_empty() {
-            checks.push(check("coordinator", block_on(coordinator(&self.coordinator))));
+            let cluster = ClusterArgs { urls: self.coordinator.clone(), credentials: self.credentials.clone() };
+            checks.push(check("coordinator", block_on(coordinator(&cluster))));
         }
         let rows = checks
             .iter()
@@ -89,7 +94,7 @@ fn storage(root: &Path) -> Result<String> {
     Ok(format!("{name} is writable, with {shown}"))
 }
 
-async fn coordinator(urls: &[String]) -> Result<String> {
-    let jobs = Client::connect(urls).await?.jobs().await?;
-    Ok(format!("{} has a leader; jobs: {}", urls.join(","), jobs.len()))
+async fn coordinator(cluster: &ClusterArgs) -> Result<String> {
+    let jobs = Client::connect(&cluster.coordinators()?).await?.jobs().await?;
+    Ok(format!("{} has a leader; jobs: {}", cluster.urls.join(","), jobs.len()))
 }

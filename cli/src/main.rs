@@ -10,6 +10,7 @@ mod prepare;
 mod progress;
 mod run_folder;
 mod score;
+mod servers;
 mod train;
 mod trainer;
 
@@ -21,9 +22,19 @@ use clap::Parser;
 use crate::args::{Cli, Command, CorpusCommand};
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    let command = Cli::parse().command;
+    let log_format = match &command {
+        Command::Coordinator(servers::Coordinator { logs, .. }) | Command::Worker(servers::Worker { logs, .. }) => Some(logs.log_format),
+        _ => None,
+    };
+    servers::start_logging(log_format);
+    match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) if log_format == Some(servers::LogFormat::Json) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             output::note(&format!("error: {error:#}\n"));
             ExitCode::FAILURE
@@ -56,13 +67,9 @@ fn run(command: Command) -> Result<()> {
         Command::Wait(target) => block_on(cluster::wait(target)),
         Command::Cancel(target) => block_on(cluster::cancel(target)),
         Command::Download { target, run } => block_on(cluster::download(target, &run)),
-        Command::Coordinator { etcd, listen, http, root } => {
-            block_on(patois_coordinator::serve(patois_coordinator::Options { etcd, listen, http, root }))
-        }
-        Command::Worker { cluster, devices, http, advertise, name } => {
-            let (coordinators, devices) = (cluster.urls, devices.chosen());
-            block_on(patois_agent::work(patois_agent::Options { coordinators, devices, http, advertise, name }))
-        }
+        Command::Coordinator(coordinator) => coordinator.run(),
+        Command::Worker(worker) => worker.run(),
+        Command::Credentials { dir, host } => servers::credentials(&dir, &host),
         Command::Doctor(doctor) => doctor.run(),
         Command::Bench(bench) => bench.run(),
         Command::DemoData { dir, sentences, seed } => patois_corpus::demo::write(&dir, sentences, seed),
@@ -70,5 +77,9 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Runtime::new()?.block_on(work)
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for a read that is waiting out an outage of storage.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
 }

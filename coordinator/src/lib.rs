@@ -4,12 +4,18 @@
 //! [`store::Store`], the storage folder and the workers' sessions. [`serve`] puts that behind gRPC over etcd, and
 //! [`Client`] is the other end.
 
+mod access;
 pub mod client;
 pub mod core;
+pub mod credentials;
+mod discovery;
 mod driver;
 mod garbage;
 mod handle;
+mod history;
+pub mod http;
 pub mod metrics;
+mod page;
 mod scribe;
 mod serve;
 mod service;
@@ -19,7 +25,7 @@ pub mod store;
 mod transfer;
 mod versioned;
 
-pub use client::Client;
+pub use client::{Client, Coordinators};
 pub use driver::Driver;
 pub use handle::{Handle, job_id};
 pub use patois_proto::{State, Status};

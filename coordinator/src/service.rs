@@ -17,11 +17,12 @@ use crate::{Handle, Storage, transfer};
 pub struct Service {
     leader: watch::Receiver<Option<Handle>>,
     storage: Storage,
+    max_upload: u64,
 }
 
 impl Service {
-    pub fn new(leader: watch::Receiver<Option<Handle>>, storage: Storage) -> Self {
-        Self { leader, storage }
+    pub fn new(leader: watch::Receiver<Option<Handle>>, storage: Storage, max_upload: u64) -> Self {
+        Self { leader, storage, max_upload }
     }
 
     fn handle(&self) -> Result<Handle> {
@@ -55,18 +56,19 @@ impl Coordinator for Service {
 
     async fn locate(&self, request: Request<FileName>) -> Result<Response<Location>> {
         self.handle()?;
-        let path = transfer::upload_path(&self.storage, request.get_ref())?;
-        Ok(Response::new(Location { path: path.display().to_string(), uploaded: path.is_file() }))
+        let storage = self.storage.clone();
+        blocking(move || transfer::locate(&storage, request.get_ref())).await.map(Response::new)
     }
 
     async fn upload(&self, request: Request<Streaming<UploadPart>>) -> Result<Response<Location>> {
         self.handle()?;
-        let path = transfer::receive(&self.storage, request.into_inner()).await?;
-        Ok(Response::new(Location { path: path.display().to_string(), uploaded: true }))
+        transfer::receive(&self.storage, request.into_inner(), self.max_upload).await.map(Response::new)
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Result<Response<JobStatus>> {
         let submission: Submission = serde_json::from_str(&request.get_ref().submission_json).map_err(invalid)?;
+        // Languages' names become parts of paths, and a client need not be ours.
+        submission.job.validate().map_err(invalid)?;
         let storage = self.storage.clone();
         let submission = blocking(move || transfer::check_uploaded(&storage, &submission).map(|()| submission)).await?;
         Ok(Response::new(self.handle()?.submit(submission).await?.into()))
@@ -115,8 +117,9 @@ impl Coordinator for Service {
     }
 
     async fn download(&self, request: Request<JobId>) -> Result<Response<Self::DownloadStream>> {
-        let run = self.handle()?.finished_run(&request.get_ref().id)?;
-        Ok(Response::new(Box::pin(transfer::send(run))))
+        let JobId { id } = request.into_inner();
+        self.handle()?.ensure_done(&id)?;
+        Ok(Response::new(Box::pin(transfer::send(self.storage.clone(), id))))
     }
 
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>> {

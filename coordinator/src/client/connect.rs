@@ -10,7 +10,12 @@ use patois_proto::rpc::Greeting;
 use patois_proto::rpc::coordinator_client::CoordinatorClient;
 use tokio::time::timeout;
 use tonic::Code;
-use tonic::transport::{Channel, Endpoint};
+use tonic::metadata::{Ascii, MetadataValue};
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+
+use crate::credentials::{Pass, SERVER_NAME};
 
 /// Both ends ping, and drop a connection whose other end is silent for the time-out.
 pub const PING_INTERVAL: Duration = Duration::from_secs(2);
@@ -19,7 +24,28 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(10);
 pub const MESSAGE_LIMIT: usize = 64 << 20;
 const CONNECT: Duration = Duration::from_secs(3);
 
-pub type Rpc = CoordinatorClient<Channel>;
+pub type Rpc = CoordinatorClient<InterceptedService<Channel, Bearer>>;
+
+/// Where a cluster's coordinators are, and what to show them.
+#[derive(Clone)]
+pub struct Coordinators {
+    /// A URL may leave out its scheme.
+    pub urls: Vec<String>,
+    pub pass: Option<Pass>,
+}
+
+/// Adds the token to every call.
+#[derive(Clone)]
+pub struct Bearer(Option<MetadataValue<Ascii>>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: tonic::Request<()>) -> tonic::Result<tonic::Request<()>> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}
 
 /// From the least to the most telling.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,9 +67,9 @@ impl fmt::Display for Unreachable {
 impl Error for Unreachable {}
 
 /// Tries each URL once, side by side, so that a silent machine delays nobody.
-pub async fn find_leader(urls: &[String]) -> Result<Rpc, Unreachable> {
+pub async fn find_leader(Coordinators { urls, pass }: &Coordinators) -> Result<Rpc, Unreachable> {
     let in_time =
-        async |url: &String| timeout(CONNECT, greet(url)).await.unwrap_or_else(|_| Err(down(url, "timed out")));
+        async |url: &String| timeout(CONNECT, greet(url, pass.as_ref())).await.unwrap_or_else(|_| Err(down(url, "timed out")));
     let (mut greetings, mut failures) = (FuturesUnordered::from_iter(urls.iter().map(in_time)), Vec::new());
     while let Some(greeted) = greetings.next().await {
         match greeted {
@@ -55,10 +81,10 @@ pub async fn find_leader(urls: &[String]) -> Result<Rpc, Unreachable> {
 }
 
 /// Keeps trying for so long while no coordinator answers, and for so long while one answers but none leads.
-pub async fn await_leader(urls: &[String], outage: Duration, election: Duration) -> Result<Rpc, Unreachable> {
+pub async fn await_leader(coordinators: &Coordinators, outage: Duration, election: Duration) -> Result<Rpc, Unreachable> {
     let start = Instant::now();
     loop {
-        match find_leader(urls).await {
+        match find_leader(coordinators).await {
             Err(Unreachable::Down(_)) if start.elapsed() < outage => {}
             Err(Unreachable::Standby(_)) if start.elapsed() < election => {}
             outcome => return outcome,
@@ -78,23 +104,47 @@ fn down(url: &str, why: impl fmt::Display) -> Unreachable {
     ))
 }
 
-async fn greet(url: &str) -> Result<Rpc, Unreachable> {
-    let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let endpoint = Endpoint::from_shared(url.clone()).ok().filter(|_| url.starts_with("http://"));
-    let endpoint = endpoint.ok_or_else(|| {
-        Unreachable::Refused(format!("{url} is not a coordinator's URL; write it like {}", crate::DEFAULT_URL))
-    })?;
+/// With a pass the connection is TLS whatever the URL says, so a token never travels in the clear.
+fn endpoint(url: &str, pass: Option<&Pass>) -> Result<(Endpoint, Bearer), Unreachable> {
+    let refused = |why: &str| Unreachable::Refused(format!("cannot use the coordinator {url}: {why}"));
+    let (scheme, address) = url.split_once("://").unwrap_or(("http", url));
+    let endpoint = Endpoint::from_shared(format!("http{}://{address}", if pass.is_some() { "s" } else { "" })).ok();
+    let endpoint = endpoint.filter(|_| matches!(scheme, "http" | "https"));
+    let endpoint = endpoint.ok_or_else(|| refused(&format!("write its URL like {}", crate::DEFAULT_URL)))?;
+    let Some(Pass { authority, token }) = pass else {
+        return if scheme == "https" { Err(refused("it needs --credentials FILE")) } else { Ok((endpoint, Bearer(None))) };
+    };
+    let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)).domain_name(SERVER_NAME);
+    let damaged = || refused("the credentials are damaged");
+    let mut header = MetadataValue::try_from(format!("Bearer {token}")).map_err(|_| damaged())?;
+    header.set_sensitive(true);
+    Ok((endpoint.tls_config(tls).map_err(|_| damaged())?, Bearer(Some(header))))
+}
+
+async fn greet(url: &str, pass: Option<&Pass>) -> Result<Rpc, Unreachable> {
+    let (endpoint, bearer) = endpoint(url, pass)?;
     let connected = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT).connect().await;
-    let channel = connected.map_err(|error| down(&url, anyhow::Error::new(error).root_cause()))?;
-    let mut rpc = CoordinatorClient::new(channel).max_decoding_message_size(MESSAGE_LIMIT);
+    let channel = connected.map_err(|error| match anyhow::Error::new(error).root_cause().to_string() {
+        why if why.contains("certificate") => {
+            Unreachable::Refused(format!("{url} is not a coordinator of the cluster that these credentials are for ({why})"))
+        }
+        why if why.contains("corrupt message") => {
+            Unreachable::Refused(format!("{url} does not use TLS; leave out --credentials, or give the coordinator its own"))
+        }
+        why => down(url, why),
+    })?;
+    let mut rpc = CoordinatorClient::with_interceptor(channel, bearer).max_decoding_message_size(MESSAGE_LIMIT);
     match rpc.greet(Greeting { version: VERSION.into() }).await {
         Ok(_) => Ok(rpc),
         Err(status) if status.code() == Code::Unavailable && status.source().is_none() => Err(Unreachable::Standby(
             format!("the coordinator at {url} does not lead; name the leader too, or check that etcd is up"),
         )),
-        Err(status) if status.code() == Code::FailedPrecondition => {
+        Err(status) if matches!(status.code(), Code::FailedPrecondition | Code::Unauthenticated) => {
             Err(Unreachable::Refused(format!("the coordinator at {url} refuses: {}", status.message())))
         }
-        Err(status) => Err(down(&url, status.message())),
+        Err(_) if pass.is_none() => Err(Unreachable::Down(format!(
+            "{url} broke the connection off; if that coordinator uses TLS, give --credentials FILE"
+        ))),
+        Err(status) => Err(down(url, status.message())),
     }
 }

@@ -14,7 +14,7 @@ use patois_proto::{State, Status};
 use serde::de::DeserializeOwned;
 
 pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
-pub use connect::{Rpc, Unreachable, find_leader};
+pub use connect::{Coordinators, Rpc, Unreachable, find_leader, is_outage};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Outlasts an election after a leader's death.
@@ -25,14 +25,14 @@ const OUTAGE: Duration = Duration::from_secs(300);
 type Answer<T> = tonic::Result<tonic::Response<T>>;
 
 pub struct Client {
-    urls: Vec<String>,
+    coordinators: Coordinators,
     rpc: Rpc,
 }
 
 impl Client {
-    /// Connects to whichever of the coordinators leads. A URL may leave out `http://`.
-    pub async fn connect(urls: &[String]) -> Result<Self> {
-        Ok(Self { urls: urls.to_vec(), rpc: connect::await_leader(urls, Duration::ZERO, ELECTION).await? })
+    /// Connects to whichever of the coordinators leads.
+    pub async fn connect(coordinators: &Coordinators) -> Result<Self> {
+        Ok(Self { coordinators: coordinators.clone(), rpc: connect::await_leader(coordinators, Duration::ZERO, ELECTION).await? })
     }
 
     /// Uploads the files that the cluster needs and lacks, and queues the job. Safe to repeat.
@@ -144,7 +144,7 @@ impl Client {
                 }
                 answer => return answer.map(tonic::Response::into_inner).map_err(plain),
             }
-            self.rpc = connect::await_leader(&self.urls, patience, patience).await?;
+            self.rpc = connect::await_leader(&self.coordinators, patience, patience).await?;
         }
     }
 }

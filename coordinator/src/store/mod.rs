@@ -6,7 +6,7 @@ mod etcd;
 use std::fmt;
 
 pub use embedded::Embedded;
-pub use etcd::{Candidate, Etcd};
+pub use etcd::{Candidate, Etcd, EtcdAccess};
 
 /// Leaves room under etcd's 1.5 MiB for a request.
 pub const VALUE_LIMIT: usize = 1 << 20;

@@ -2,6 +2,7 @@
 //!
 //! [`work`] is `patois worker`. [`train`] is `patois train`: the same agent and the coordinator in one process.
 
+pub mod cache;
 mod child;
 mod devices;
 pub mod libtorch;

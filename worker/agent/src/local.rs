@@ -14,7 +14,7 @@ use patois_proto::{State, Status};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::node::Node;
+use crate::node::{Identity, Node};
 use crate::{DEFAULT_ADVERTISE, Devices};
 
 /// The embedded store's folder within a run.
@@ -62,7 +62,8 @@ async fn run(
     }
     let mut log = storage.log_length(Some(&id));
     let (driver, handle) = Driver::open(planner, store, storage, ClusterMetrics::new()?).await?;
-    let mut node = Node::start(devices, Some("this machine".into()), DEFAULT_ADVERTISE, String::new(), false)?;
+    let own = Identity { name: Some("this machine".into()), advertise: DEFAULT_ADVERTISE.into(), probe: String::new(), metrics: None };
+    let mut node = Node::start(devices, own, None, false)?;
 
     let run = async {
         let (reports, incoming) = mpsc::unbounded_channel();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use etcd_client::{Compare, CompareOp, Error, GetOptions, PutOptions, ResponseHeader, Txn, TxnOp};
 use tokio::time::{Instant, sleep_until};
 
-use super::members::Members;
+use super::members::{EtcdAccess, Members};
 use super::{Etcd, LEASE};
 use crate::store::StoreError;
 
@@ -31,14 +31,23 @@ pub struct Candidate {
 
 impl Candidate {
     /// Gives an etcd that is starting a few seconds. `name` is what the leader's key will hold.
-    pub async fn connect(urls: &[String], name: &str) -> Result<Self, StoreError> {
+    pub async fn connect(access: &EtcdAccess, name: &str) -> Result<Self, StoreError> {
+        let urls = &access.urls;
+        if urls.iter().any(|url| url.contains('@')) {
+            return Err(StoreError("--etcd takes no password; use --etcd-user and PATOIS_ETCD_PASSWORD".into()));
+        }
         let advise = |error| {
-            StoreError(format!("cannot use etcd at {} ({error}); start it, or correct --etcd", urls.join(", ")))
+            StoreError(format!("cannot use etcd at {} ({error}); start it, or correct the --etcd flags", urls.join(", ")))
         };
-        let members = Members::new(urls).await.map_err(advise)?;
-        let answer = members.ask(Instant::now() + START, |mut client| async move { client.get(ELECTION, None).await });
-        answer.await.map_err(advise)?;
-        Ok(Self { members, name: name.into(), key: Mutex::default() })
+        let members = Members::new(access.clone()).await.map_err(advise)?;
+        let candidate = Self { members, name: name.into(), key: Mutex::default() };
+        candidate.ping(START).await.map_err(advise)?;
+        Ok(candidate)
+    }
+
+    pub async fn ping(&self, patience: Duration) -> Result<(), StoreError> {
+        let read = |mut client: etcd_client::Client| async move { client.get(ELECTION, None).await };
+        self.members.ask(Instant::now() + patience, read).await.map(drop)
     }
 
     /// Waits until this candidate leads. Fails if etcd is away for as long as a lease lasts; then campaign again.

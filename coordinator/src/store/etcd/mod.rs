@@ -11,6 +11,7 @@ use tonic::Code;
 
 use super::{Store, StoreError, check_size};
 pub use election::Candidate;
+pub use members::EtcdAccess;
 use members::Members;
 
 const STATE: &str = "/patois/state/";
