@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
+use patois_job::Mode;
 use patois_proto::cluster::Collected;
 use patois_proto::rpc::to_worker::Order as Wire;
 use patois_proto::rpc::{self, ToWorker};
@@ -101,7 +102,9 @@ impl<S: Store> Driver<S> {
         }
         self.events.push_back(event);
         while let Some(event) = self.events.pop_front() {
-            let effects = self.core().handle(self.now, event);
+            let may_wait = event.is_from_worker() && !self.requests.is_empty();
+            let effects =
+                if may_wait { self.core().note(self.now, event) } else { self.core().handle(self.now, event) };
             for effect in effects {
                 self.carry_out(effect).await?;
             }
@@ -121,7 +124,11 @@ impl<S: Store> Driver<S> {
             Effect::DeleteJob { job } => self.store.delete(&JobRecord::key(&job)).await?,
             Effect::SaveDrained(names) => self.store.put(DRAINED_KEY, encode(&names)?).await?,
             Effect::Survey { job, stage } => {
-                let (stored, storage) = (read(&mut self.store, &StageRecord::key(&stage)).await?, self.storage.clone());
+                let stored = match stage.mode {
+                    Mode::Gang { .. } => read(&mut self.store, &StageRecord::key(&stage)).await?,
+                    _ => None,
+                };
+                let storage = self.storage.clone();
                 let survey = blocking(move || storage.survey(&stage, stored.transpose()?)).await;
                 let survey = Box::new(survey.map_err(|error| format!("{error:#}")));
                 self.events.push_back(Event::Surveyed { job, survey });

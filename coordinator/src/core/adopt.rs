@@ -25,12 +25,26 @@ impl Core {
         }
     }
 
+    /// While some members have yet to come back, the cluster seems smaller than it is.
+    pub(super) fn awaits_members(&self) -> bool {
+        self.jobs.values().any(|job| match job.gang() {
+            Some(gang) => !gang.missing.is_empty(),
+            None => self.now < job.expected_until && job.slots.is_empty() && job.opened().is_some(),
+        })
+    }
+
     /// What is out of date is killed, so it can commit nothing and donate nothing.
     pub(super) fn adopt(&mut self, slot: Slot, running: Running) {
         let (ticket, key) = (running.ticket, running.key.clone());
         self.tickets = self.tickets.max(ticket);
         match self.unfinished(&running.job).and_then(|job| Some((job, self.vacancy(job, slot, running)?))) {
-            Some((job, part)) => self.occupy(job, slot, ticket, part),
+            Some((job, part)) => {
+                self.occupy(job, slot, ticket, part);
+                // It was given up, but may hold the best state.
+                if self.jobs[&job].gang().is_some_and(|gang| gang.abandoned) {
+                    self.order(slot, Order::Abandon);
+                }
+            }
             None => {
                 self.set_duty(slot, Some(Duty { ticket, job: None, key, part: Part::Task(0) }));
                 self.order(slot, Order::Kill);
@@ -65,7 +79,8 @@ impl Core {
                 }
                 let gang = self.gang(job);
                 gang.stopping = false;
-                gang.missing.remove(&rank).then_some(Part::Member(rank))
+                gang.missing.remove(&rank);
+                Some(Part::Member(rank))
             }
             _ => None,
         }

@@ -160,6 +160,14 @@ impl Core {
         }
     }
 
+    /// A member may have left without a fault, on an order from before its gang was adopted.
+    pub(super) fn stalled(&mut self, job: JobKey) {
+        match self.parts_of(job).iter().any(|(_, part)| matches!(part, Part::Left(_))) {
+            true => self.abandon(job),
+            false => self.probe(job),
+        }
+    }
+
     pub(super) fn member_closed(&mut self, job: JobKey, slot: Slot, rank: u32, report: Report) {
         self.set_part(slot, Part::Left(rank));
         match report {

@@ -35,7 +35,7 @@ impl Core {
 
     /// A generation's members are at most a step apart, so among them one that can stay is worth more than that step.
     pub(super) fn best_holder(&self, job: JobKey, among: &[Slot]) -> Option<Holder> {
-        let open = self.jobs[&job].opened().filter(|open| open.gang.is_none())?;
+        let open = self.jobs[&job].opened()?;
         let Mode::Gang { steps } = open.stage.mode else { return None };
         let saved = open.record.resumable(steps);
         let is_current = |held: &Held| {

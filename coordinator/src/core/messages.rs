@@ -79,6 +79,11 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn is_from_worker(&self) -> bool {
+        use Event::*;
+        matches!(self, Joined { .. } | Probed { .. } | Leaving { .. } | Lost { .. } | Report { .. })
+    }
+
     /// Most events are of these kinds, and scheduling after each would swamp a large cluster.
     pub(super) fn changes_no_decision(&self) -> bool {
         matches!(self, Self::Report { report: Report::Progress(_) | Report::Log { .. } | Report::Stalled, .. })

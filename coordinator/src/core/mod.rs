@@ -58,6 +58,8 @@ pub struct Core {
     tickets: u64,
     /// Asked for and not yet answered.
     surveys: usize,
+    /// Something has changed since the last round of scheduling.
+    is_unscheduled: bool,
     /// Nothing starts before this, so that the previous leader's workers can come back first.
     quiet_until: f64,
     /// The time of the event in hand, in seconds from any origin.
@@ -97,6 +99,7 @@ impl Core {
             drained: stored.drained,
             tickets: 0,
             surveys: 0,
+            is_unscheduled: false,
             quiet_until: now,
             now,
             effects: Vec::new(),
@@ -106,8 +109,19 @@ impl Core {
     }
 
     pub fn handle(&mut self, now: f64, event: Event) -> Vec<Effect> {
+        let mut effects = self.note(now, event);
+        if std::mem::take(&mut self.is_unscheduled) {
+            self.schedule();
+        }
+        effects.append(&mut self.effects);
+        effects
+    }
+
+    /// Leaves scheduling, which looks at the whole cluster, to the next [`Core::handle`]. For a backlog of messages
+    /// from workers.
+    pub fn note(&mut self, now: f64, event: Event) -> Vec<Effect> {
         self.now = now;
-        let changes_nothing = event.changes_no_decision();
+        self.is_unscheduled |= !event.changes_no_decision();
         match event {
             Event::Tick => self.lift_quarantines(|quarantine| quarantine.until <= now),
             Event::Submit { id, submission } => self.submit(id, *submission),
@@ -124,9 +138,6 @@ impl Core {
             Event::Lost { worker } => self.lost(worker),
             Event::Probed { worker, round, unreachable } => self.probed(worker, round, &unreachable),
             Event::Report { slot, ticket, report } => self.report(slot, ticket, report),
-        }
-        if !changes_nothing {
-            self.schedule();
         }
         std::mem::take(&mut self.effects)
     }

@@ -24,7 +24,7 @@ impl Core {
             (Report::Log { line }, _) => self.log(job, line),
             (Report::Listening { address }, Part::Member(0)) => self.listening(job, address),
             (Report::Saved(checkpoint), Part::Member(0)) => self.saved(job, checkpoint),
-            (Report::Stalled, Part::Member(_)) => self.probe(job),
+            (Report::Stalled, Part::Member(_)) => self.stalled(job),
             (Report::Progress(progress), Part::Member(rank)) => {
                 self.gang(job).paces.extend((progress.own_seconds > 0.0).then_some((slot, progress.own_seconds)));
                 if rank == 0 {

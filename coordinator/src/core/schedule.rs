@@ -10,7 +10,7 @@ use patois_proto::cluster::DeviceKind;
 use patois_proto::trainer::{Condition, Role};
 
 use super::holders::Holder;
-use super::job::{Phase, task_count};
+use super::job::{Open, Phase, task_count};
 use super::pool::Pool;
 use super::{Core, Duty, Effect, JobKey, Part, Slot};
 
@@ -74,8 +74,11 @@ impl Core {
             return;
         }
         let mut pools = self.pools(&unsaved);
+        let unsaved_keys: HashSet<_> = unsaved.values().map(|holder| &holder.held.key).collect();
         for (ahead, job) in self.queue().into_iter().enumerate() {
-            let placed = match self.jobs[&job].opened().map(|open| open.stage.mode) {
+            // Its gang would supersede state that another job has yet to save.
+            let is_others = |open: &&Open| unsaved_keys.contains(&open.stage.key) && !unsaved.contains_key(&job);
+            let placed = match self.jobs[&job].opened().filter(|open| !is_others(open)).map(|open| open.stage.mode) {
                 None => Err(Wait::SameStage),
                 Some(_) if self.now < self.quiet_until => Err(Wait::Reconnecting),
                 Some(Mode::Gang { steps }) => self.place_gang(job, steps, holders_of(self, job), &mut pools),
@@ -90,7 +93,9 @@ impl Core {
                 self.set_state(job, State::Queued);
             }
         }
-        self.release_leavers();
+        // A leaver first saves what it alone holds, if there is room.
+        let savers = unsaved.iter().filter(|(job, _)| self.jobs[job].full.is_none());
+        self.release_leavers(&savers.map(|(_, holder)| holder.slot.worker).collect());
     }
 
     /// Brings each job to its next open stage, as far as no other work is in that stage's folder.
@@ -227,6 +232,7 @@ impl Core {
         let why = match pool {
             _ if !own.slots.iter().all(|&slot| self.is_usable(slot)) => "as a member must leave",
             None if own.is_held() => "as the job is paused",
+            _ if size > due && self.awaits_members() => return,
             None => "as too few trainers are left for it",
             Some((kind, _)) if kind != gang.kind => "to move to another kind of device",
             Some(_) if size > due => "to give trainers to a job that is ahead of it",
