@@ -27,6 +27,10 @@ pub fn trainer_command(command: &Command) -> Result<process::Command> {
 
     let mut child = process::Command::new(trainer);
     child.arg(serde_json::to_string(command)?).env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
+    if matches!(command, Command::Serve { .. }) {
+        // Making a backtrace takes memory, and deadlocks in a trainer that has just run out of it.
+        child.env("RUST_BACKTRACE", "0");
+    }
     if let Command::Serve { device: Device::Cpu { threads }, .. } = command {
         child.envs(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, threads.to_string())));
     }
