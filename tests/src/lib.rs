@@ -2,8 +2,15 @@
 //!
 //! Arguments are one string, split at white space, and paths in them are relative to the [`Sandbox`].
 
+mod cluster;
+#[path = "../../coordinator/tests/etcd_server/mod.rs"]
+mod etcd_server;
+mod job;
+mod namespace;
 mod process;
 mod run;
+mod trainer;
+mod undisturbed;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,17 +19,29 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+pub use cluster::{Cluster, Server};
+pub use etcd_server::{EtcdServer, free_addresses};
+pub use job::{Generation, Job, Origin};
+pub use namespace::{in_private_namespaces, system};
 pub use process::{Outcome, Process, Signal};
-pub use run::{Row, assert_close_weights, assert_each_step_once, batches, metrics, weight_bytes};
+pub use run::{Row, assert_close_weights, assert_each_step_once, batches, last_row, metrics, weight_bytes};
+pub use trainer::Trainer;
+pub use undisturbed::undisturbed;
 
 /// The monolingual files of [`Sandbox::with_demo_data`].
 pub const MONO: &str = "--mono std=mono.std --mono dia=mono.dia";
 /// A model that takes milliseconds a step. Add `--steps`.
 pub const TINY: &str = "--set model.width=32 --set model.layers=1 --set model.heads=2 --set train.tokens=300 --set train.checkpoint_steps=5";
+/// A tiny job whose one training stage, with a pool of back-translations, outlasts any test. So no fault comes too late.
+pub const ENDLESS: &str = "--mono std=mono.std --mono dia=mono.dia --steps 10000000 --recipe xlm \
+    --set train.weights.mlm=0 --set model.width=32 --set model.layers=1 --set model.heads=2 --set train.tokens=300 \
+    --set train.checkpoint_steps=50";
+/// Add it to [`ENDLESS`]. Only a job that is stopped in good order then saves.
+pub const UNSAVED: &str = "--set train.checkpoint_steps=100000000";
 /// Leaves only rounding between runs with different numbers of workers.
 pub const EXACT: &str = "--set model.dropout=0 --set train.precision=f32";
 /// Only turns a hang into a failure; no test measures time.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// A binary in the folder that this test was built into.
 pub fn binary(name: &str) -> PathBuf {
@@ -37,11 +56,13 @@ pub fn binary(name: &str) -> PathBuf {
 pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(value) = poll() {
             return value;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // A poll may start a process, and must leave the cores to what it waits for.
+        std::thread::sleep(Duration::from_millis(5) + 4 * asked.elapsed());
     }
 }
 
@@ -74,9 +95,21 @@ impl Sandbox {
         fs::write(path, content).unwrap();
     }
 
+    /// The paths that a shell's pattern names, in order.
+    pub fn glob(&self, pattern: &str) -> Vec<PathBuf> {
+        let root = glob::Pattern::escape(self.0.path().to_str().unwrap());
+        glob::glob(&format!("{root}/{pattern}")).unwrap().flatten().collect()
+    }
+
     /// `patois`, not yet started.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(binary("patois"));
+        self.command_under(&[], arguments)
+    }
+
+    /// `patois` as the last argument of a program that turns into it, such as `prlimit`.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &str) -> Command {
+        let mut command = Command::new("env");
+        command.args(wrapper).arg(binary("patois"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
         command.env("XDG_CACHE_HOME", self.path("cache"));
         // Tests run side by side on few cores, where spinning threads would starve each other.

@@ -7,7 +7,7 @@ use rustix::process::Pid;
 pub use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::wait_for;
+use crate::{Trainer, wait_for};
 
 /// Killed when dropped. Its streams are files, so it never blocks on a test that is not reading.
 pub struct Process {
@@ -40,6 +40,28 @@ impl Process {
     pub fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "{} has already ended", self.name);
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// `kill -9`. Returns when it and its trainers are gone.
+    #[track_caller]
+    pub fn kill(&mut self) {
+        let trainers = self.trainers();
+        self.signal(Signal::KILL);
+        self.child.wait().unwrap();
+        trainers.iter().for_each(Trainer::await_exit);
+    }
+
+    pub fn trainers(&self) -> Vec<Trainer> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let lists = threads.map(|thread| fs::read_to_string(thread.path().join("children")).unwrap_or_default());
+        let children = String::from_iter(lists);
+        children.split_whitespace().map(|id| Trainer::new(id.parse().unwrap())).filter(Trainer::is_alive).collect()
+    }
+
+    /// Of a worker that has one.
+    #[track_caller]
+    pub fn trainer(&self) -> Trainer {
+        wait_for("a trainer", || self.trainers().pop())
     }
 
     /// What it has written so far.

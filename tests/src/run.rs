@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use safetensors::{Dtype, SafeTensors};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 /// A line of `metrics.jsonl`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -12,18 +12,36 @@ pub struct Row {
     pub stage: String,
     pub step: u64,
     pub time: f64,
+    #[serde(deserialize_with = "nan_for_null")]
     pub loss: f64,
+    #[serde(deserialize_with = "nan_for_null")]
     pub gradient_norm: f64,
     pub tokens: u64,
     pub workers: u32,
     pub batch: String,
 }
 
+fn nan_for_null<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f64::NAN))
+}
+
 /// The whole lines written so far; none if the file is not there yet.
+fn whole_lines(run: &Path) -> String {
+    let mut text = fs::read_to_string(run.join("metrics.jsonl")).unwrap_or_default();
+    text.truncate(text.rfind('\n').unwrap_or(0));
+    text
+}
+
+fn parse(line: &str) -> Row {
+    serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))
+}
+
 pub fn metrics(run: &Path) -> Vec<Row> {
-    let text = fs::read_to_string(run.join("metrics.jsonl")).unwrap_or_default();
-    let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+    whole_lines(run).lines().map(parse).collect()
+}
+
+pub fn last_row(run: &Path) -> Option<Row> {
+    whole_lines(run).lines().next_back().map(parse)
 }
 
 /// Which sentences each step consumed, as (stage, step, batch).
