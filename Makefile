@@ -5,7 +5,7 @@ SHELL := bash
 .ONESHELL:
 .NOTPARALLEL:
 .SILENT:
-.PHONY: build demo test lint bench gpu-bundle
+.PHONY: build demo test lint bench faults soak gpu-bundle
 
 BINARIES := patois patois-trainer
 BUNDLE_LIMIT_MIB := 60
@@ -38,6 +38,11 @@ bench: build
 	scripts/setup.sh torch peers
 	source scripts/env.sh
 	"$$PATOIS_PYTHON" bench/run.py --patois target/release/patois $(ARGS)
+
+faults soak: build
+	scripts/setup.sh torch etcd
+	source scripts/env.sh
+	"$$PATOIS_PYTHON" bench/$@.py --patois target/release/patois $(ARGS)
 
 gpu-bundle: build
 	mkdir -p bundle

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Usage: scripts/gpu-check.sh [--device cuda|cpu] [--binaries FOLDER] [--only checks,switches,rows,translate,compiled]
+# Usage: scripts/gpu-check.sh [--device cuda|cpu] [--binaries FOLDER] [--only checks,faults,switches,rows,translate,compiled]
 # Tries the whole GPU path in under 10 minutes, with no network: it needs `make gpu-bundle`'s binaries, and a python3
 # that has torch. `--device cpu` runs the same parts at small shapes. Results go to $OUT. docs/gpu.md has the parts.
 set -uo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 device=cuda binaries=$root/bundle
-all=checks,switches,rows,translate,compiled
+all=checks,faults,switches,rows,translate,compiled
 only=$all
 out=${OUT:-$root/target/gpu-check}
 # With the grace that a part gets after its limit, this stays under 10 minutes.
@@ -83,7 +83,7 @@ part() {
 train() {
     local run=$work/ranks-$1 data=$work/demo/data
     part "ranks-$1" 50 "$patois" train --mono "std=$data/mono.std" --mono "dia=$data/mono.dia" --out "$run" \
-        --steps "$steps" --set model.dropout=0.0 --workers "$1" --devices "$2" || status=1
+        --steps "$steps" --set model.dropout=0.0 --min-workers "$1" --devices "$2" || status=1
     [[ ! -f $run/metrics.jsonl ]] || cp "$run/metrics.jsonl" "$out/metrics-$1.jsonl"
 }
 
@@ -114,6 +114,16 @@ checks() {
     train 2 "$two"
     part ranks-agree 10 "${compare[@]}" ranks "$work"/ranks-{1,2}/metrics.jsonl || status=1
     { grep -s ^FAILED "$work/gradients.txt"; tail -n 4 "$work/demo.txt"; cat "$work/ranks-agree.txt"; } >>"$work/results"
+}
+
+faults() {
+    local data=$work/faults-data
+    "$patois" demo-data "$data" 2>>"$log"
+    part kill-and-join 100 python3 "$root/scripts/kill_and_join.py" "$work" "$one" "$two" "$patois" train \
+        --mono "std=$data/mono.std" --mono "dia=$data/mono.dia" --steps 1000000 --recipe xlm \
+        --set train.weights.mlm=0 --set model.dropout=0.0 || status=1
+    [[ ! -f $work/faults/metrics.jsonl ]] || cp "$work/faults/metrics.jsonl" "$out/metrics-faults.jsonl"
+    cat "$work/kill-and-join.txt" >>"$work/results"
 }
 
 switches() {
