@@ -78,12 +78,15 @@ async fn stand(
     loop {
         let term = async {
             let (store, lost) = candidate.campaign().await?;
-            let (driver, handle) = Driver::open(Planner::RECIPES, store, storage.clone(), metrics.clone()).await?;
-            eprintln!("leading the cluster");
-            leader.send_replace(Some(handle));
-            metrics.leader.set(1);
+            let lead = async {
+                let (driver, handle) = Driver::open(Planner::RECIPES, store, storage.clone(), metrics.clone()).await?;
+                eprintln!("leading the cluster");
+                leader.send_replace(Some(handle));
+                metrics.leader.set(1);
+                driver.run().await
+            };
             tokio::select! {
-                outcome = driver.run() => outcome,
+                outcome = lead => outcome,
                 error = lost => Err(error.into()),
             }
         };

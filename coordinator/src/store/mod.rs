@@ -17,7 +17,7 @@ pub trait Store: Send {
     /// The entries of one kind, such as `jobs/`, in order of key.
     fn list(&mut self, kind: &str) -> impl Future<Output = Result<Vec<(String, Vec<u8>)>, StoreError>> + Send;
 
-    /// Durable when it returns.
+    /// Durable when it returns, unless it is [`Embedded`] and the disk is full.
     fn put(&mut self, key: &str, value: Vec<u8>) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// A missing key is no error.
