@@ -72,9 +72,14 @@ pub fn peak_rate(shape: Shape) -> f64 {
     (3e-3 * (128.0 / shape.width as f64).powf(1.3)).min(5e-3)
 }
 
-/// A model that could memorise its corpus gets more.
-pub fn dropout(shape: Shape, tokens: u64) -> f64 {
-    if shape.parameters() > 2 * tokens { 0.2 } else { 0.1 }
+/// A model that could memorise its corpus gets more. One that learns a close language from glosses alone must mostly
+/// copy, which dropout spoils.
+pub fn dropout(shape: Shape, tokens: u64, mostly_copies: bool) -> f64 {
+    match (shape.parameters() > 2 * tokens, mostly_copies) {
+        (true, _) => 0.2,
+        (false, false) => 0.1,
+        (false, true) => 0.0,
+    }
 }
 
 /// Under this, the next smaller shape does better in the same time.

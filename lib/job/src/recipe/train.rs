@@ -75,12 +75,13 @@ fn candidate(job: &Job, corpora: &Corpora, phases: &[Phase], shape: Shape, corpu
     let tokens = job.train.tokens.unwrap_or_else(|| sizes::update_tokens(shape));
     let peak = job.train.learning_rate.unwrap_or_else(|| sizes::peak_rate(shape));
     let published = job.recipe == Recipe::Xlm;
+    let mostly_copies = corpora.close && job.data.parallel.is_empty();
     let shares: f64 = phases.iter().map(|phase| phase.share).sum();
     let stage = |phase: &Phase| {
         let training = Training {
             text: corpora.text.clone(),
             shape,
-            dropout: job.model.dropout.unwrap_or_else(|| sizes::dropout(shape, corpus_tokens)),
+            dropout: job.model.dropout.unwrap_or_else(|| sizes::dropout(shape, corpus_tokens, mostly_copies)),
             label_smoothing: job.train.label_smoothing.unwrap_or(if published { 0.0 } else { 0.1 }),
             precision: job.train.precision,
             seed: job.seed,
