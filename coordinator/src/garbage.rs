@@ -1,27 +1,28 @@
 //! `patois gc`: what on storage no job needs. Runs' folders, and stages that no known job has used, are never touched.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use patois_job::{Mode, Stage};
 use patois_proto::cluster::{Collected, Removed};
 
 use crate::Storage;
 use crate::core::{JobRecord, Planner, StageRecord};
-use crate::storage::size_of_tree;
+use crate::transfer::as_upload;
 
 /// Where trainers fill a checkpoint's folder.
 const DRAFTS: &str = "drafts";
 
-#[derive(Default)]
 pub struct Garbage {
+    storage: Storage,
     pub collected: Collected,
     /// Keys in the store, of stages that go whole,
     pub dropped: BTreeSet<String>,
     /// and of those that keep only the checkpoints at which they ended.
     pub thinned: BTreeSet<String>,
+    uploads: BTreeSet<PathBuf>,
+    folders: BTreeSet<PathBuf>,
 }
 
 impl Garbage {
@@ -36,43 +37,46 @@ impl Garbage {
             unfinished.extend(next.as_ref().map(Stage::folder));
         }
         let used = BTreeSet::from_iter(finished.iter().map(Stage::folder).chain(unfinished.iter().cloned()));
-        let uploads = BTreeSet::from_iter(kept.iter().flat_map(|job| job.submission.job.files()));
+        let uploads_of = |job: &&JobRecord| {
+            Vec::from_iter(job.submission.job.files().iter().filter_map(|file| as_upload(storage, file)))
+        };
+        let needed = BTreeSet::from_iter(kept.iter().flat_map(uploads_of));
+        let uploads = BTreeSet::from_iter(old.iter().flat_map(uploads_of).filter(|upload| !needed.contains(upload)));
 
-        let (mut garbage, mut paths) = (Self::default(), BTreeSet::<PathBuf>::new());
+        let (mut collected, mut folders) = (Collected::default(), BTreeSet::new());
+        let (mut dropped, mut thinned) = (BTreeSet::new(), BTreeSet::new());
         for job in old {
-            garbage.collected.forgotten.push(job.status.id.clone());
-            paths.extend(job.submission.job.files().into_iter().filter(|file| !uploads.contains(file)));
+            collected.forgotten.push(job.status.id.clone());
             let (done, next) = storage.trail(planner, &job.submission)?;
             for stage in done.into_iter().map(|done| done.stage).chain(next) {
                 if !used.contains(&stage.folder()) {
-                    garbage.dropped.insert(StageRecord::key(&stage));
-                    paths.insert(stage.folder());
+                    dropped.insert(StageRecord::key(&stage));
+                    folders.insert(stage.folder());
                 }
             }
         }
         for stage in finished {
             let is_gang = matches!(stage.mode, Mode::Gang { .. });
-            if is_gang && !unfinished.contains(&stage.folder()) && garbage.thinned.insert(StageRecord::key(&stage)) {
-                let checkpoints =
-                    storage.checkpoints(&stage.folder())?.into_iter().filter(|checkpoint| !checkpoint.last);
-                paths.extend(checkpoints.map(|checkpoint| checkpoint.folder).chain([stage.folder().join(DRAFTS)]));
+            if is_gang && !unfinished.contains(&stage.folder()) && thinned.insert(StageRecord::key(&stage)) {
+                for checkpoint in storage.checkpoints(&stage.folder())?.iter().filter(|checkpoint| !checkpoint.last) {
+                    folders.insert(checkpoint.folder.strip_prefix(storage.root())?.into());
+                }
+                folders.insert(stage.folder().join(DRAFTS));
             }
         }
-        let sized = paths
-            .into_iter()
-            .map(|path| storage.root().join(path))
-            .map(|path| Removed { bytes: size_of_tree(&path), path });
-        garbage.collected.removed = sized.filter(|removed| removed.bytes > 0).collect();
-        Ok(garbage)
+        for path in folders.iter().chain(&uploads) {
+            let bytes = match uploads.contains(path) {
+                true => storage.medium.size(path)?.unwrap_or(0),
+                false => storage.medium.files(path)?.iter().map(|(_, bytes)| bytes).sum(),
+            };
+            collected.removed.extend((bytes > 0).then(|| Removed { bytes, path: storage.root().join(path) }));
+        }
+        Ok(Self { storage: storage.clone(), collected, dropped, thinned, uploads, folders })
     }
 
     pub fn remove(self) -> Result<Collected> {
-        for Removed { path, .. } in &self.collected.removed {
-            let failed = || format!("cannot remove {}", path.display());
-            // Moved aside first, so that a half-removed folder is never taken for a whole one.
-            let bin = tempfile::tempdir_in(path.parent().unwrap_or(path)).with_context(failed)?;
-            fs::rename(path, bin.path().join("garbage")).and_then(|()| bin.close()).with_context(failed)?;
-        }
+        self.folders.iter().try_for_each(|folder| self.storage.remove_folder(folder))?;
+        self.uploads.iter().try_for_each(|upload| self.storage.medium.remove(upload))?;
         Ok(self.collected)
     }
 }

@@ -1,13 +1,14 @@
 //! The coordinator's end of uploads and downloads.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::ensure;
+use bytesize::ByteSize;
+use patois_bucket::PART_BYTES;
 use patois_job::Submission;
-use patois_proto::rpc::{DownloadPart, FileName, UploadPart, download_part, upload_part};
-use tokio::io::AsyncWriteExt;
+use patois_proto::rpc::{DownloadPart, FileName, Location, UploadPart, download_part, upload_part};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
@@ -17,9 +18,10 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::Storage;
 use crate::core::Planner;
 use crate::handle::{internal, invalid};
-use crate::versioned::{blocking, draft_for, names_in, persist};
+use crate::versioned::blocking;
 
-const CHUNK: u64 = 1 << 20;
+const CHUNK: usize = 1 << 20;
+const UPLOADS: &str = "uploads";
 
 /// Whether it can be part of an uploaded file's name.
 pub fn is_plain(word: &str) -> bool {
@@ -28,115 +30,137 @@ pub fn is_plain(word: &str) -> bool {
 
 pub fn read_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
     let mut chunk = Vec::new();
-    Ok((file.take(CHUNK).read_to_end(&mut chunk)? > 0).then_some(chunk))
+    Ok((file.take(CHUNK as u64).read_to_end(&mut chunk)? > 0).then_some(chunk))
 }
 
-fn uploads(storage: &Storage) -> PathBuf {
-    storage.root().join("uploads")
-}
-
-pub fn upload_path(storage: &Storage, FileName { digest, extension }: &FileName) -> Result<PathBuf> {
+fn upload_path(FileName { digest, extension }: &FileName) -> Result<PathBuf> {
     if digest.is_empty() || !is_plain(digest) || !is_plain(extension) {
         return Err(invalid("a file's digest and extension may hold only letters, digits, - and _"));
     }
-    Ok(uploads(storage).join(digest).with_extension(extension))
+    Ok(Path::new(UPLOADS).join(digest).with_extension(extension))
+}
+
+/// The upload that a job means by this path, if it is one.
+pub fn as_upload(storage: &Storage, path: &Path) -> Option<PathBuf> {
+    let upload = Path::new(UPLOADS).join(path.file_name()?);
+    (storage.root().join(&upload).as_os_str() == path.as_os_str()).then_some(upload)
+}
+
+fn is_uploaded(storage: &Storage, upload: &Path) -> Result<bool> {
+    if storage.medium.leads_out(upload) {
+        return Err(invalid(format!(
+            "{} is a symbolic link that leads outside the root's uploads; remove it, and submit again",
+            storage.root().join(upload).display()
+        )));
+    }
+    Ok(storage.medium.size(upload).map_err(internal)?.is_some())
+}
+
+fn location(storage: &Storage, upload: &Path, uploaded: bool) -> Location {
+    Location { path: storage.root().join(upload).display().to_string(), uploaded }
+}
+
+pub fn locate(storage: &Storage, name: &FileName) -> Result<Location> {
+    let upload = upload_path(name)?;
+    Ok(location(storage, &upload, is_uploaded(storage, &upload)?))
 }
 
 /// A job reads only what was uploaded. Training text that has been cleaned already is not read again.
 pub fn check_uploaded(storage: &Storage, submission: &Submission) -> Result<()> {
-    let (job, files) = (&submission.job, submission.job.files());
-    let refusal = |path: &Path| format!("{} has not been uploaded; use `patois submit`", path.display());
-    if let Some(path) = files.iter().find(|path| path.parent() != Some(&uploads(storage))) {
-        return Err(invalid(refusal(path)));
+    let mut lacking = Vec::new();
+    for path in submission.job.files() {
+        let outside = || invalid(format!("{} lies outside the root's uploads; use `patois submit`", path.display()));
+        if !is_uploaded(storage, &as_upload(storage, &path).ok_or_else(outside)?)? {
+            lacking.push(path);
+        }
     }
-    let is_cleaned = storage.trail(Planner::PREPARATION, submission).is_ok_and(|(stages, _)| !stages.is_empty());
-    match files.iter().find(|path| (!is_cleaned || job.validates_on(path)) && !path.is_file()) {
-        Some(path) => Err(tonic::Status::failed_precondition(refusal(path))),
+    let is_cleaned = !lacking.is_empty()
+        && storage.trail(Planner::PREPARATION, submission).is_ok_and(|(stages, _)| !stages.is_empty());
+    match lacking.iter().find(|path| !is_cleaned || submission.job.validates_on(path)) {
+        Some(path) => Err(tonic::Status::failed_precondition(format!(
+            "{} has not been uploaded; use `patois submit`",
+            path.display()
+        ))),
         None => Ok(()),
     }
 }
 
-pub async fn receive(storage: &Storage, mut parts: impl Stream<Item = Result<UploadPart>> + Unpin) -> Result<PathBuf> {
+/// Gives up at the first byte past `limit`.
+pub async fn receive(
+    storage: &Storage,
+    mut parts: impl Stream<Item = Result<UploadPart>> + Unpin,
+    limit: u64,
+) -> Result<Location> {
     use upload_part::Part;
     let Some(Part::Name(name)) = parts.try_next().await?.and_then(|first| first.part) else {
         return Err(invalid("an upload must open with the file's name"));
     };
-    let path = upload_path(storage, &name)?;
-    let unwritable = |error| internal(anyhow::Error::new(error).context(format!("cannot write {}", path.display())));
-    let draft = draft_for(&path).map_err(unwritable)?;
-    let mut file = tokio::fs::File::from_std(draft.reopen().map_err(unwritable)?);
-    let mut hash = Box::new(Xxh3::new());
+    let upload = upload_path(&name)?;
+    let (medium, target) = (storage.medium.clone(), upload.clone());
+    let mut draft = blocking(move || medium.draft(&target)).await.map_err(internal)?;
+    let (mut hash, mut bytes) = (Box::new(Xxh3::new()), 0);
     loop {
         match parts.try_next().await?.and_then(|next| next.part) {
+            Some(Part::Data(data)) if bytes + data.len() as u64 > limit => {
+                return Err(invalid(format!(
+                    "the file is over the coordinator's --max-upload of {}; compress or split it, or raise the limit",
+                    ByteSize(limit)
+                )));
+            }
             Some(Part::Data(data)) => {
                 hash.update(&data);
-                file.write_all(&data).await.map_err(unwritable)?;
+                bytes += data.len() as u64;
+                draft = blocking(move || draft.write(&data).map(|()| draft)).await.map_err(internal)?;
             }
             Some(Part::Checksum(checksum)) if checksum == hash.digest() => break,
             _ => return Err(tonic::Status::data_loss("the upload was cut short or damaged; submit again")),
         }
     }
-    file.flush().await.map_err(unwritable)?;
-    let target = path.clone();
-    blocking(move || persist(draft, &target)).await.map_err(unwritable)?;
-    Ok(path)
+    blocking(move || draft.finish()).await.map_err(internal)?;
+    Ok(location(storage, &upload, true))
 }
 
-pub fn send(run: PathBuf) -> impl Stream<Item = Result<DownloadPart>> {
+/// The job's folder, without hidden files and links.
+pub fn send(storage: Storage, job: String) -> impl Stream<Item = Result<DownloadPart>> {
     let (sender, parts) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let emit = |part| Ok(sender.blocking_send(Ok(DownloadPart { part: Some(part) }))?);
-        if let Err(error) = walk(&run, Path::new(""), &emit) {
+        if let Err(error) = emit_run(&storage, &job, emit) {
             let _ = sender.blocking_send(Err(internal(error)));
         }
     });
     ReceiverStream::new(parts)
 }
 
-fn walk(run: &Path, relative: &Path, emit: &impl Fn(download_part::Part) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let path = run.join(relative);
-    let unreadable = || format!("cannot read {}", path.display());
-    if fs::metadata(&path).with_context(unreadable)?.is_dir() {
-        let names = names_in(&path).with_context(unreadable)?;
-        return names.iter().try_for_each(|name| walk(run, &relative.join(name), emit));
+fn emit_run(
+    storage: &Storage,
+    job: &str,
+    emit: impl Fn(download_part::Part) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    use download_part::Part;
+    let (medium, run, log) = (&storage.medium, storage.run(job), storage.log(Some(job)));
+    let shown = storage.root().join(&run);
+    ensure!(!medium.leads_out(&run), "{} is a symbolic link, which a download does not follow", shown.display());
+    let mut files = medium.files(&run)?;
+    files.retain(|(path, _)| !path.starts_with(&log));
+    ensure!(!files.is_empty(), "{} has been removed", shown.display());
+    if !medium.leads_out(&log) {
+        files.push((log.clone(), medium.log_length(&log)?));
     }
-    let mut file = File::open(&path).with_context(unreadable)?;
-    emit(download_part::Part::Path(relative.display().to_string()))?;
-    while let Some(chunk) = read_chunk(&mut file).with_context(unreadable)? {
-        emit(download_part::Part::Data(chunk))?;
+    for (path, bytes) in files {
+        let name = path.strip_prefix(&run)?;
+        if name.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
+            continue;
+        }
+        emit(Part::Path(name.display().to_string()))?;
+        for start in (0..bytes).step_by(PART_BYTES) {
+            let range = start..bytes.min(start + PART_BYTES as u64);
+            let part = if path == log { medium.read_log(&path, range) } else { medium.read_part(&path, range) };
+            part?.chunks(CHUNK).try_for_each(|chunk| emit(Part::Data(chunk.into())))?;
+        }
     }
     Ok(())
 }
 
 #[cfg(test)]
-mod tests {
-    use upload_part::Part;
-
-    use super::*;
-
-    async fn upload(storage: &Storage, digest: &str, checksum: Option<u64>) -> Result<PathBuf> {
-        let name = Part::Name(FileName { digest: digest.into(), extension: "gz".into() });
-        let parts = [name, Part::Data(b"text".to_vec())].into_iter().chain(checksum.map(Part::Checksum));
-        receive(storage, tokio_stream::iter(parts.map(|part| Ok(UploadPart { part: Some(part) })))).await
-    }
-
-    #[tokio::test]
-    async fn an_upload_is_whole_or_absent() {
-        let root = tempfile::tempdir().unwrap();
-        let storage = Storage::cluster(root.path()).unwrap();
-        let checksum = xxhash_rust::xxh3::xxh3_64(b"text");
-        assert!(upload(&storage, "ab", None).await.is_err());
-        assert!(upload(&storage, "ab", Some(checksum + 1)).await.is_err());
-        assert!(upload(&storage, "../ab", Some(checksum)).await.is_err());
-        assert_eq!(fs::read_dir(uploads(&storage)).unwrap().count(), 0);
-        let path = upload(&storage, "ab", Some(checksum)).await.unwrap();
-        assert_eq!(path, uploads(&storage).join("ab.gz"));
-        assert_eq!(fs::read(&path).unwrap(), b"text");
-
-        let mut submission = Submission { job: Default::default(), digests: Default::default() };
-        submission.job.data.mono.insert("a".into(), vec![path]);
-        assert!(check_uploaded(&storage, &submission).is_ok());
-        submission.job.data.mono.insert("b".into(), vec![uploads(&storage).join("../uploads/ab.gz")]);
-        assert!(check_uploaded(&storage, &submission).is_err());
-    }
-}
+mod tests;

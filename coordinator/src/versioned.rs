@@ -35,15 +35,6 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
     Ok(serde_json::from_slice::<Versioned<T>>(bytes).with_context(damaged)?.value)
 }
 
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = present(fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
-    bytes.map(|bytes| decode(&bytes, &path.display().to_string())).transpose()
-}
-
-pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_durably(path, &encode(value)?).with_context(|| format!("cannot write {}", path.display()))
-}
-
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut draft = draft_for(path)?;
     draft.write_all(bytes)?;

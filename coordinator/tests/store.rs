@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use etcd_client::{Client, GetOptions, Txn, TxnOp};
 use etcd_server::EtcdServer;
-use patois_coordinator::store::{Candidate, Embedded, Etcd, Store, StoreError, VALUE_LIMIT};
+use patois_coordinator::store::{Candidate, Embedded, Etcd, EtcdAccess, Store, StoreError, VALUE_LIMIT};
 use relay::Relay;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -43,8 +43,12 @@ async fn conforms<S: Store>(mut store: S, reopen: impl AsyncFnOnce(S) -> S) {
     assert_eq!(store.list("large/").await.unwrap().iter().filter(|(_, value)| *value == largest).count(), 5);
 }
 
+fn at<'a>(urls: impl IntoIterator<Item = &'a String>) -> EtcdAccess {
+    EtcdAccess { urls: urls.into_iter().cloned().collect(), ..EtcdAccess::default() }
+}
+
 async fn candidate(members: &[EtcdServer], name: &str) -> Candidate {
-    Candidate::connect(&Vec::from_iter(members.iter().map(|member| member.url.clone())), name).await.unwrap()
+    Candidate::connect(&at(members.iter().map(|member| &member.url)), name).await.unwrap()
 }
 
 /// The task ends when the lease is lost.
@@ -110,7 +114,7 @@ async fn an_etcd_that_is_down_is_named_with_the_cure() {
     let mut etcd = EtcdServer::start();
     etcd.kill();
     for url in [etcd.url.clone(), "not a URL".into()] {
-        let error = Candidate::connect(std::slice::from_ref(&url), "only").await.err().unwrap().to_string();
+        let error = Candidate::connect(&at([&url]), "only").await.err().unwrap().to_string();
         assert!(error.contains(&url) && error.contains("start it, or correct --etcd"), "{error}");
     }
 }
@@ -237,7 +241,7 @@ async fn a_candidate_does_not_wait_for_its_own_stale_lease_when_etcd_is_back() {
 async fn a_write_that_lands_late_undoes_no_later_one() {
     let etcd = EtcdServer::start();
     let relay = Relay::to(&etcd.url, b"overtaken").await;
-    let candidate = Candidate::connect(std::slice::from_ref(&relay.url), "only").await.unwrap();
+    let candidate = Candidate::connect(&at([&relay.url]), "only").await.unwrap();
     let (mut store, _) = lead(&candidate).await;
     store.put("jobs/a", "overtaken".into()).await.unwrap();
     store.put("jobs/a", "later".into()).await.unwrap();
@@ -249,7 +253,7 @@ async fn a_write_that_lands_late_undoes_no_later_one() {
 async fn a_write_whose_first_answer_was_lost_succeeds() {
     let etcd = EtcdServer::start();
     let relay = Relay::to(&etcd.url, b"unanswered").await;
-    let candidate = Candidate::connect(std::slice::from_ref(&relay.url), "only").await.unwrap();
+    let candidate = Candidate::connect(&at([&relay.url]), "only").await.unwrap();
     let (mut store, _) = lead(&candidate).await;
     let both = async { tokio::join!(relay.deliver(), store.put("jobs/a", "unanswered".into())) };
     timeout(PATIENCE, both).await.unwrap().1.unwrap();

@@ -31,5 +31,5 @@ pub use known_files::inspect_once;
 pub use read::{MAX_LINE_BYTES, read_lines};
 pub use shards::{Encoded, Shards, encode_shard, write_shard};
 pub use text::{characters, is_blank};
-pub use text_shards::{Rows, sample, text_shard};
+pub use text_shards::{Rows, sample, text_shard, text_shard_files};
 pub use tokenizer::{EOS, FIRST_WORD, MASK, PAD, Tokenizer};

@@ -1,6 +1,7 @@
 //! A cleaned corpus on disk: shards of tab-separated rows, and a manifest that is written last.
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -168,6 +169,11 @@ pub(crate) fn write_text_shards(
 /// The rows of one shard of a cleaned corpus, some at a time.
 pub fn text_shard(cleaned: &Path, shard: u32) -> Result<impl Iterator<Item = Result<Rows>> + Send + use<>> {
     Manifest::load(cleaned)?.rows(cleaned, shard as usize)
+}
+
+/// All that [`text_shard`] reads for these shards.
+pub fn text_shard_files(cleaned: &Path, shards: Range<u32>) -> Vec<PathBuf> {
+    shards.map(|shard| shard_path(cleaned, shard as usize)).chain([cleaned.join(MANIFEST)]).collect()
 }
 
 /// `lines` sentences of one side at even distances, or all of them if there are fewer.

@@ -2,6 +2,7 @@
 
 mod file;
 mod flags;
+mod inputs;
 mod load;
 mod recipe;
 mod stage;
@@ -12,6 +13,7 @@ mod write;
 
 pub use file::*;
 pub use flags::{Flags, parse_aligned, parse_named_file, parse_setting};
+pub use inputs::{Input, Reader};
 pub use recipe::{
     Prepared, PreparedCorpus, next_preparation_stage, next_stage, outline, preparation_outline, prepared,
 };

@@ -51,6 +51,10 @@ pub enum Work {
 }
 
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
+/// A checkpoint or a model counts only while it has this file, so it is written last and removed first.
+pub const MANIFEST_FILE: &str = "manifest.json";
+pub const OPTIMISER_FILE: &str = "optimiser.safetensors";
+pub const METRICS_FILE: &str = "metrics.jsonl";
 
 pub fn shard_file(folder: &Path, shard: u32) -> PathBuf {
     folder.join(format!("{shard:05}.tokens"))
@@ -86,6 +90,11 @@ impl Part {
     pub fn tasks(&self) -> impl ExactSizeIterator<Item = Range<u32>> + use<> {
         let (shards, each) = (self.shards, if self.gloss.is_some() { 1 } else { 16 });
         (0..shards).step_by(each as usize).map(move |first| first..shards.min(first + each))
+    }
+
+    /// The part and the shards of one task of a stage.
+    pub fn of_task(parts: &[Self], task: usize) -> Option<(&Self, Range<u32>)> {
+        parts.iter().flat_map(|part| part.tasks().map(move |shards| (part, shards))).nth(task)
     }
 }
 

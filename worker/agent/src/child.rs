@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use patois_proto::trainer::{Command, Fault, Order, Report};
+use patois_proto::trainer::{Command, Condition, Fault, Order, Report};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -35,12 +35,13 @@ pub struct Child {
     seconds: Interval,
     silent: u32,
     started: bool,
+    condition: Condition,
     /// At its last pulse.
     oom_kills: Option<u64>,
 }
 
 impl Child {
-    /// With `echo`, whatever it prints besides reports also goes to standard error.
+    /// With `echo`, whatever it prints besides reports also goes to the log.
     pub fn spawn(command: &Command, echo: bool) -> Result<Self> {
         Self::spawn_process(trainer_command(command)?, echo)
     }
@@ -61,7 +62,7 @@ impl Child {
         let kept = tail.clone();
         let remember = move |line: &str| {
             if echo {
-                eprintln!("trainer: {line}");
+                tracing::info!("trainer: {line}");
             }
             let mut tail = kept.lock().expect("no holder panics");
             tail.push_back(line.chars().take(TAIL_WIDTH).collect());
@@ -86,12 +87,17 @@ impl Child {
         });
         let mut seconds = interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (silent, started, oom_kills) = (0, false, oom_kills());
-        Ok(Self { process, orders, reports, tail, errors, seconds, silent, started, oom_kills })
+        let (silent, started, condition, oom_kills) = (0, false, Condition::Starting, oom_kills());
+        Ok(Self { process, orders, reports, tail, errors, seconds, silent, started, condition, oom_kills })
     }
 
     pub fn has_started(&self) -> bool {
         self.started
+    }
+
+    /// As it last reported.
+    pub fn condition(&self) -> &Condition {
+        &self.condition
     }
 
     pub fn is_gone(&self) -> bool {
@@ -115,6 +121,9 @@ impl Child {
                 report = self.reports.recv() => {
                     let Some(report) = report else { return self.autopsy().await };
                     (self.silent, self.started) = (0, true);
+                    if let Report::Condition(condition) = &report {
+                        self.condition = condition.clone();
+                    }
                     match report {
                         Report::Pulse => self.oom_kills = oom_kills(),
                         report => return report,
