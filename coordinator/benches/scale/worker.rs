@@ -123,7 +123,7 @@ impl Trainer {
         let trainers =
             vec![NodeTrainer { kind: DeviceKind::Cuda, condition: Condition::Ready(self.held.clone()), running }];
         let name = format!("node{instance}");
-        let node = Node { host: name.clone(), probe: name.clone(), name, instance, trainers };
+        let node = Node { host: name.clone(), probe: name.clone(), name, instance, metrics: None, trainers };
         self.session = Some(session);
         self.send(Message::Join(Join { node_json: json!(node).to_string() }));
     }

@@ -51,11 +51,11 @@ fn a_job_goes_from_submit_to_translate() {
         3
     );
 
-    assert_eq!(coordinator.metric(&format!("patois_steps_total{{run=\"{job}\"}}")), rows.len() as f64);
-    assert_eq!(first.metric("patois_worker_steps_total"), rows.len() as f64);
+    assert_eq!(coordinator.metric("patois_cluster_steps_total"), rows.len() as f64);
+    assert_eq!(first.metric("patois_worker_steps_total"), 0.0, "a worker keeps no series of a job that has ended");
     assert_eq!(coordinator.metric("patois_jobs{state=\"done\"}"), 1.0);
     assert_eq!(coordinator.metric("patois_workers"), 2.0);
-    for series in ["patois_tokens_total{objective=\"back_translate\"", "patois_loss", "patois_checkpoints_total"] {
+    for series in ["patois_cluster_tokens_total{objective=\"back_translate\"", "patois_cluster_checkpoints_total"] {
         assert!(coordinator.metric(series) > 0.0, "{series}");
     }
 

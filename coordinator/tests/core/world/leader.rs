@@ -96,7 +96,7 @@ impl World {
             Effect::Run { slot, .. } | Effect::Order { slot, .. } => self.post(slot.worker, effect),
             Effect::Probe { worker, .. } | Effect::Release { worker } => self.post(worker, effect),
             Effect::Log { line, .. } | Effect::Announce { line } => self.log.push(line),
-            Effect::Progressed { .. } | Effect::Restarted { .. } => {}
+            Effect::Progressed { .. } | Effect::Sampled { .. } | Effect::Restarted { .. } => {}
         }
         None
     }

@@ -130,7 +130,7 @@ impl World {
         machine.session = Some(worker);
         let (name, host, trainers) = (machine.name.clone(), machine.host.clone(), machine.trainers.iter());
         let trainers = trainers.map(Trainer::describe).collect();
-        let node = Node { probe: name.clone(), name, host, instance: number as u64, trainers };
+        let node = Node { probe: name.clone(), name, host, instance: number as u64, metrics: None, trainers };
         let events = VecDeque::from_iter(machine.is_leaving.then_some(Event::Leaving { worker }));
         self.sessions.insert(worker, Session { machine: number, events, ..Session::default() });
         self.send(Event::Joined { worker, node });
