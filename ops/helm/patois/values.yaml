@@ -54,7 +54,7 @@ worker:
     - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
 
 etcd:
-  # 1, 3 or 5. It cannot be changed after installing.
+  # 1, 3 or 5. These three cannot be changed after installing.
   replicas: 3
   size: 4Gi
   storageClassName: ""

@@ -1,6 +1,6 @@
 {{- $part := list . "etcd" }}
 {{- $name := include "patois.name" $part }}
-{{- $hosts := include "patois.hosts" $part | splitList "," }}
+{{- $hosts := include "patois.hosts" $part | splitList "," | concat }}
 {{- $host := printf "$(POD_NAME).%s.%s.svc" $name .Release.Namespace }}
 {{- $peers := list }}
 {{- range $index, $peer := $hosts }}
