@@ -160,7 +160,7 @@ impl<S: Store> Driver<S> {
                 self.store.put(&StageRecord::key(&stage), encode(&record)?).await?;
                 self.write(Some(job), move |storage| storage.claim(&stage, record.generation)).await;
             }
-            Effect::Commit { job, stage, record } => {
+            Effect::Commit { stage, record, .. } => {
                 self.store.put(&StageRecord::key(&stage), encode(&record)?).await?;
                 self.events.extend(self.scribe.remove(None, move |storage| storage.sweep(&stage, &record)).await);
             }

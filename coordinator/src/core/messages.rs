@@ -12,7 +12,7 @@ use super::{JobRecord, KeptTask, StageRecord};
 pub type WorkerId = u64;
 
 /// One trainer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Slot {
     pub worker: WorkerId,
     pub index: u32,
