@@ -62,6 +62,7 @@ impl Bucket {
     async fn connect_with(url: &Path, settings: AmazonS3Builder) -> Result<Self> {
         const CURE: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the machine a role";
         // It fails only if there is one already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but all TLS here is built on it")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // Callers wait out longer faults, and say so.
         let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(5), ..RetryConfig::default() };

@@ -94,6 +94,10 @@ impl Slot {
                     if duty.killed && let Some(child) = idle.take() {
                         child.kill().await;
                     }
+                    // Its gang may have given up because another joiner was slow, and would wait for this one next.
+                    if abandons && is_awaited && !holds_state(idle, assignment) {
+                        break;
+                    }
                     if abandons || duty.killed {
                         return Err(Report::Stopped);
                     }
