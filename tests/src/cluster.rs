@@ -149,7 +149,7 @@ impl Cluster {
         wait_for(&format!("{name} to be {state}"), || self.json("workers").as_array()?.iter().find(is_it).cloned())
     }
 
-    /// The (step, generation) of each committed checkpoint, rising.
+    /// The (step, generation) of each checkpoint on storage, rising.
     #[track_caller]
     pub fn checkpoints(&self, job: &Job) -> Vec<(u64, u64)> {
         let listed = self.json(&format!("checkpoints {job}"));

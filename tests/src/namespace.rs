@@ -24,8 +24,9 @@ pub fn in_private_namespaces(needs: &str, test: impl FnOnce()) {
     let trial = unshared().args(["sh", "-ec", &format!("ip link set lo up; {needs}")]).output().unwrap();
     if !trial.status.success() {
         let why = String::from_utf8_lossy(&trial.stderr);
+        let notice = format!("SKIPPED {name}: this machine forbids it: {}\n", why.trim());
         // The test harness would swallow `eprintln!`.
-        return writeln!(std::io::stderr(), "SKIPPED {name}: this machine forbids it: {}", why.trim()).unwrap();
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     let mut again = unshared();
     again.arg(std::env::current_exe().unwrap()).args(["--exact", &name]).env(INSIDE, "1");

@@ -18,7 +18,7 @@ fn truncate(path: &Path) {
 }
 
 fn flip_a_bit(path: &Path) {
-    edit(path, |bytes| *bytes.iter_mut().nth(1000).unwrap() ^= 1);
+    edit(path, |bytes| bytes[1000] ^= 1);
 }
 
 fn train(sandbox: &Sandbox) -> Process {

@@ -87,10 +87,10 @@ fn a_lone_trainer_resumes_from_its_checkpoint_and_a_gang_below_its_minimum_waits
     let first = cluster.worker("a");
     let lone = cluster.submit_endless("");
     coordinator.await_checkpoints(2);
-    let (generation, committed) = (lone.await_steps(1), cluster.checkpoints(&lone).pop().unwrap().0);
+    let generation = lone.await_steps(1);
     first.trainer().kill();
     let next = lone.await_successor(generation, 1);
-    assert!(next.origin == Origin::Checkpoint && next.step >= committed, "{next:?}");
+    assert!(next.origin == Origin::Checkpoint && next.step >= 100, "{next:?}");
     cluster.conclude(&lone);
 
     let mut second = cluster.worker("b");

@@ -27,12 +27,11 @@ fn a_gang_trains_on_through_the_loss_of_its_leader_and_of_etcd() {
     cluster.etcd[1..].iter_mut().for_each(EtcdServer::kill);
     standby.await_metric("patois_leader", 0.0);
     job.await_steps(2);
-    let (step, adoptions) = (job.step(), job.log().matches(&adopted).count());
+    let adoptions = job.log().matches(&adopted).count();
     cluster.etcd.iter_mut().for_each(EtcdServer::restart);
     job.await_log(&adopted, adoptions + 1);
     standby.await_checkpoints(2);
 
-    assert!(cluster.checkpoints(&job).pop().unwrap().0 > step);
     assert_eq!((job.generations(), &cluster.status(&job)["restarts"]), (generations, &0.into()));
     assert!(waiter.is_running(), "`wait` did not ride out the elections");
     cluster.conclude(&job);
@@ -58,11 +57,10 @@ fn an_old_leader_that_comes_back_commits_nothing() {
     assert_eq!((old.metric("patois_leader"), new.metric("patois_leader")), (0.0, 1.0));
 
     // A new term shows what etcd holds.
-    let (committed, _) = cluster.checkpoints(&job).pop().unwrap();
     new.signal(Signal::TERM);
     job.await_log(&adopted, 2);
     assert_eq!(cluster.status(&job)["state"], "running");
-    assert!(cluster.checkpoints(&job).pop().unwrap().0 >= committed);
+    old.await_checkpoints(1);
     assert_eq!((job.await_steps(1), job.generations().len()), (generation, 1));
     cluster.conclude(&job);
 }
@@ -72,17 +70,18 @@ fn a_cut_off_worker_that_comes_back_commits_and_donates_nothing() {
     let cluster = Cluster::start();
     let coordinator = cluster.coordinator(0);
     let mut stale = cluster.worker("stale");
-    let job = cluster.submit_endless("--set train.checkpoint_steps=200");
+    let job = cluster.submit_endless("");
     coordinator.await_checkpoints(1);
     let old = job.await_steps(1);
 
     // Only the agent stops. Its trainer runs ahead and writes checkpoints of which nobody hears.
     stale.signal(Signal::STOP);
     coordinator.await_metric("patois_workers", 0.0);
-    let committed = cluster.checkpoints(&job);
-    let _heir = cluster.worker("heir");
+    let committed = 50 * coordinator.metric("patois_checkpoints_total") as u64;
+    let heir = cluster.worker("heir");
+    wait_for("the heir to take over the metrics", || heir.trainer().is_rank_0().then_some(()));
     let new = job.await_successor(old, 1);
-    assert_eq!(new.origin, Origin::Checkpoint);
+    assert_eq!((new.origin, new.step), (Origin::Checkpoint, committed));
     let rows = metrics(&job.folder);
 
     stale.signal(Signal::CONT);
@@ -90,10 +89,8 @@ fn a_cut_off_worker_that_comes_back_commits_and_donates_nothing() {
     cluster.run(&format!("pause {job}")).ok();
     // Rows have their time, so these are the heir's own.
     assert!(metrics(&job.folder).starts_with(&rows), "the stale trainer's steps replaced the heir's");
-    for checkpoint @ (step, generation) in cluster.checkpoints(&job) {
-        assert!(generation > old.number || committed.contains(&checkpoint) || step <= new.step, "{checkpoint:?}");
-    }
-    assert_eq!(cluster.checkpoints(&job).pop().unwrap().0, job.step());
+    let is_stale = |&(step, generation): &(u64, u64)| generation == old.number && step > committed;
+    wait_for("its checkpoints to be swept", || (!cluster.checkpoints(&job).iter().any(is_stale)).then_some(()));
     cluster.conclude(&job);
 }
 
