@@ -160,7 +160,7 @@ impl Bench {
         println!("it had adopted every worker in {:.1?}, and used {cpu:.1} s of CPU", start.elapsed());
         sleep(Duration::from_secs(12)).await;
         let interrupted = self.fleet.interrupted.load(Relaxed) - interrupted;
-        println!("gangs that it interrupted by 12 s later: {interrupted} of {gangs}");
+        println!("full gangs that it had interrupted 12 s later: {interrupted} of {gangs}");
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::jobs::task_output;
+use crate::jobs::{GANG, task_output};
 
 const STEP: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_millis(300);
@@ -26,12 +26,14 @@ const RETRY: Duration = Duration::from_millis(300);
 pub struct Fleet {
     pub urls: Vec<String>,
     pub reports: AtomicU64,
-    /// Gangs that were told to stop, abandoned or killed.
+    /// Gangs that were told to stop, abandoned or killed; but not small ones, which stop in order to grow.
     pub interrupted: AtomicU64,
     started: AtomicU64,
-    /// By the stage's key and the generation.
-    groups: Mutex<HashMap<(String, u64), Weak<Mutex<Group>>>>,
+    groups: Mutex<HashMap<GroupName, Weak<Mutex<Group>>>>,
 }
+
+/// A stage's key, and a generation.
+type GroupName = (String, u64);
 
 /// Stands in for the collectives.
 #[derive(Default)]
@@ -139,7 +141,8 @@ impl Trainer {
             }
             (Some(order), Some(duty)) => {
                 let was_stopped = std::mem::replace(&mut duty.group.lock().unwrap().stopped, true);
-                self.fleet.interrupted.fetch_add(u64::from(!was_stopped), Relaxed);
+                let is_full = matches!(&duty.running.role, Role::Member(member) if member.world as usize == GANG);
+                self.fleet.interrupted.fetch_add(u64::from(is_full && !was_stopped), Relaxed);
                 if let Order::Kill(_) = order {
                     self.held = None;
                     self.close(Report::Stopped);

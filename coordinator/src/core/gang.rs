@@ -162,10 +162,9 @@ impl Core {
 
     /// A member may have left without a fault, on an order from before its gang was adopted.
     pub(super) fn stalled(&mut self, job: JobKey) {
-        match self.parts_of(job).iter().any(|(_, part)| matches!(part, Part::Left(_))) {
-            true => self.abandon(job),
-            false => self.probe(job),
-        }
+        let present = self.parts_of(job).iter().filter(|(_, part)| !matches!(part, Part::Left(_))).count();
+        let gang = self.gang(job);
+        if present + gang.missing.len() < gang.terms.world as usize { self.abandon(job) } else { self.probe(job) }
     }
 
     pub(super) fn member_closed(&mut self, job: JobKey, slot: Slot, rank: u32, report: Report) {

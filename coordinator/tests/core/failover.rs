@@ -82,10 +82,16 @@ fn an_adopted_gang_gives_up_a_member_that_does_not_come_back() {
 
 #[test]
 fn nobody_keeps_waiting_for_a_member_that_left_on_a_forgotten_order() {
-    let mut world = World::training(&[1, 1]);
-    world.peers_hang = true;
-    world.replace((1, 0), Report::Stopped);
-    assert_eq!(world.run_to_next_gang("a").first_step(), 7);
+    for is_then_lost in [false, true] {
+        let mut world = World::training(&[1, 1]);
+        world.peers_hang = true;
+        world.replace((1, 0), Report::Stopped);
+        world.round();
+        if is_then_lost {
+            world.kill_machine(1, 0.0);
+        }
+        assert_eq!(world.run_to_next_gang("a").first_step(), 7);
+    }
 }
 
 #[test]

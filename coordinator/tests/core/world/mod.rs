@@ -7,7 +7,6 @@ mod disk;
 mod gang;
 mod invariants;
 mod leader;
-mod lineage;
 mod machine;
 mod trainer;
 
