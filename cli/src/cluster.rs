@@ -20,6 +20,9 @@ impl ClientArgs {
 
 pub async fn submit(submission: Submission, client: ClientArgs) -> Result<()> {
     let status = client.connect().await?.submit(&submission).await?;
+    if status.state == State::Paused {
+        output::note(&format!("This job is known, and {}.\n", status.reason));
+    }
     output::result(client.json, &status, &format!("{}\n", status.id))
 }
 

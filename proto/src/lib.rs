@@ -4,7 +4,7 @@ pub mod cluster;
 mod status;
 pub mod trainer;
 
-pub use status::{State, Status};
+pub use status::{PAUSING, State, Status};
 
 /// The gRPC contract, generated from `patois.proto`.
 pub mod rpc {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::rpc::{JobState, JobStatus};
 use crate::trainer::Progress;
 
+/// The reason of a job that has been told to pause, and runs until its state is saved.
+pub const PAUSING: &str = "it is saving its state, to pause";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -61,7 +64,7 @@ pub struct Status {
     /// Of the latest training stage.
     pub step: u64,
     pub steps: u64,
-    /// Trainers at work on it; once it has ended, the size of its last gang.
+    /// Trainers at work on it; once it is done, the size of its last gang.
     pub workers: u32,
     /// Gangs and tasks started again after a fault.
     pub restarts: u32,

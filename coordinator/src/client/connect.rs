@@ -51,7 +51,14 @@ pub async fn find_leader(urls: &[String]) -> Result<Rpc, Unreachable> {
             Err(failure) => failures.push(failure),
         }
     }
-    Err(failures.into_iter().max().unwrap_or_else(|| Unreachable::Refused("give --coordinator URL".into())))
+    let all = urls.join(", ");
+    Err(match failures.into_iter().max() {
+        Some(Unreachable::Standby(_)) if urls.len() > 1 => {
+            Unreachable::Standby(format!("none of the coordinators at {all} leads; check that etcd is up"))
+        }
+        Some(Unreachable::Down(why)) if urls.len() > 1 => Unreachable::Down(format!("tried {all}; {why}")),
+        failure => failure.unwrap_or_else(|| Unreachable::Refused("give --coordinator URL".into())),
+    })
 }
 
 /// Keeps trying for so long while no coordinator answers, and for so long while one answers but none leads.

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use patois_job::Submission;
 use patois_proto::cluster::{Collected, StoredCheckpoint, WorkerStatus};
 use patois_proto::rpc::{CollectRequest, DrainRequest, JobId, Json, ListJobsRequest, ListWorkersRequest, LogRequest};
-use patois_proto::{State, Status};
+use patois_proto::{PAUSING, Status};
 use serde::de::DeserializeOwned;
 
 pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
@@ -100,7 +100,7 @@ impl Client {
     /// Returns once the job has saved its state and holds no trainer.
     pub async fn pause(&mut self, id: &str) -> Result<Status> {
         self.call(ELECTION, async |rpc| rpc.pause(job(id)).await).await?;
-        self.watch(id, |status| status.state != State::Paused || status.workers == 0).await
+        self.watch(id, |status| status.reason != PAUSING).await
     }
 
     pub async fn resume(&mut self, id: &str) -> Result<Status> {

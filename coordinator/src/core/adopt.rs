@@ -74,6 +74,8 @@ impl Core {
                     self.job(job).record.status.workers = member.world;
                     let (open, missing) = (self.job(job).open(), (0..member.world).collect());
                     (open.splits, open.rolled_back) = (member.splits, member.rolled_back);
+                    // If a lost session was held against the job, it was no fault after all.
+                    open.faults.entry(0).and_modify(|faults| *faults = faults.saturating_sub(1));
                     open.gang = Some(Gang { missing, missing_until, ..Gang::new(steps, kind, member) });
                     self.announce(Some(job), line);
                 }

@@ -59,6 +59,7 @@ impl Core {
 
     fn restart(&mut self, job: JobKey, line: String) {
         self.job(job).record.status.restarts += 1;
+        self.save(job);
         self.effects.push(Effect::Restarted { job: self.jobs[&job].id().into() });
         self.announce(Some(job), line);
     }

@@ -78,7 +78,7 @@ impl Core {
         let step = terms.first_step();
         (open.gang, open.short_since) = (Some(Gang::new(steps, kind, terms.clone())), None);
         let line = match only_saves {
-            true => format!("generation {generation} saves step {step}, as training cannot go on now"),
+            true => format!("generation {generation} saves step {step}, and the job waits"),
             false => format!("generation {generation} of size {world} starts at step {step} of {steps}, from {source}"),
         };
         let (line, record) = (format!("{}: {line}", stage.name), open.record.clone());

@@ -104,6 +104,7 @@ impl Core {
             now,
             effects: Vec::new(),
         };
+        core.announce(None, "a coordinator has taken the lead".into());
         stored.jobs.into_iter().for_each(|record| core.take_up(record));
         core
     }

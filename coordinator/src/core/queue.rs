@@ -98,6 +98,7 @@ impl Core {
         let Job { record, phase, finished, .. } = self.job(job);
         (*phase, *finished, record.ended) = (Phase::Ended, Vec::new(), Some(now));
         (record.status.state, record.status.reason, record.status.straggler) = (state, reason, String::new());
+        record.status.workers *= u32::from(state == State::Done);
         self.save(job);
     }
 }

@@ -75,11 +75,15 @@ impl Core {
         }
         let mut pools = self.pools(&unsaved);
         let unsaved_keys: HashSet<_> = unsaved.values().map(|holder| &holder.held.key).collect();
-        for (ahead, job) in self.queue().into_iter().enumerate() {
+        let mut ahead = 0;
+        for job in self.queue() {
             // Its gang would supersede state that another job has yet to save.
             let is_others = |open: &&Open| unsaved_keys.contains(&open.stage.key) && !unsaved.contains_key(&job);
             let placed = match self.jobs[&job].opened().filter(|open| !is_others(open)).map(|open| open.stage.mode) {
-                None => Err(Wait::SameStage),
+                None => match self.why_none(self.jobs[&job].sizes().0, &pools) {
+                    too_few @ Wait::TooFew { .. } => Err(too_few),
+                    _ => Err(Wait::SameStage),
+                },
                 Some(_) if self.now < self.quiet_until => Err(Wait::Reconnecting),
                 Some(Mode::Gang { steps }) => self.place_gang(job, steps, holders_of(self, job), &mut pools),
                 Some(mode) => self.deal_tasks(job, task_count(mode), &mut pools),
@@ -88,6 +92,7 @@ impl Core {
             let wait = placed.err().filter(|_| is_idle);
             self.job(job).wait =
                 wait.map(|wait| if let Wait::Behind { .. } = wait { Wait::Behind { jobs: ahead } } else { wait });
+            ahead += usize::from(!self.jobs[&job].is_held() && !matches!(wait, Some(Wait::TooFew { .. })));
             // A brief wait is no change of state, and a gang that may yet come back still counts as running.
             if !self.jobs[&job].is_held() && !matches!(wait, None | Some(Wait::Reconnecting | Wait::NotFree)) {
                 self.set_state(job, State::Queued);

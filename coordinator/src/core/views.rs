@@ -3,16 +3,23 @@
 use std::collections::BTreeSet;
 
 use patois_proto::cluster::{WorkerState, WorkerStatus};
-use patois_proto::{State, Status};
+use patois_proto::{PAUSING, State, Status};
 
 use super::job::Job;
+use super::schedule::Wait;
 use super::workers::Worker;
 use super::{Core, JobRecord, WorkerId};
 
 impl Job {
     fn state(&self) -> State {
         let state = self.record.status.state;
-        if self.full.is_some() && !state.has_ended() { State::Paused } else { state }
+        // Its gang is still saving, or may be at work unknown to a new leader.
+        let is_busy = !self.slots.is_empty() || self.gang().is_some() || self.wait == Some(Wait::Reconnecting);
+        match state {
+            _ if self.full.is_some() && !state.has_ended() => State::Paused,
+            State::Paused if is_busy => State::Running,
+            state => state,
+        }
     }
 
     fn status(&self) -> Status {
@@ -22,6 +29,7 @@ impl Job {
         }
         let reason = match (stored.state, &self.full) {
             (_, Some(full)) => full.clone(),
+            (State::Paused, _) if self.state() == State::Running => PAUSING.into(),
             (State::Paused, _) => format!("paused on request; `patois resume {}` goes on", stored.id),
             _ => self.wait.map(|wait| wait.to_string()).unwrap_or_default(),
         };

@@ -162,3 +162,15 @@ fn a_pause_and_a_drain_outlive_the_leader() {
     world.send(Event::Resume { id: "a".into() });
     assert_eq!((world.finish("a").workers, world.steps_made), (1, 100));
 }
+
+#[test]
+fn a_job_is_not_paused_while_its_gang_may_be_at_work_unknown_to_a_new_leader() {
+    let mut world = World::training(&[1, 1]);
+    world.kill_leader(2.0);
+    (0..2).for_each(|machine| world.cut_off(machine, 6.0));
+    world.run_until(World::has_leader);
+    world.send(Event::Pause { id: "a".into() });
+    world.assert_waits("a", State::Running, "saving its state");
+    world.run_until(|world| world.status("a").state == State::Paused);
+    assert!(world.logged("saves step") && world.working_on("a").is_empty());
+}
