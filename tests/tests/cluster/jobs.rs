@@ -101,8 +101,8 @@ fn a_paused_or_cancelled_job_frees_its_trainers_and_carries_on_later() {
     coordinator.kill();
     coordinator = cluster.coordinator(0);
     coordinator.await_metric("patois_workers", 1.0);
-    let status = cluster.status(&job);
-    assert_eq!((&status["state"], &status["step"], job.step()), (&json!("paused"), &json!(step), step));
+    let status = cluster.await_state(&job, "paused", "resume");
+    assert_eq!((&status["step"], job.step()), (&json!(step), step));
     cluster.run(&format!("resume {job}")).ok();
     let second = job.await_successor(first, 1);
     assert_eq!(second.step, step);
