@@ -172,5 +172,5 @@ fn a_job_is_not_paused_while_its_gang_may_be_at_work_unknown_to_a_new_leader() {
     world.send(Event::Pause { id: "a".into() });
     world.assert_waits("a", State::Running, "saving its state");
     world.run_until(|world| world.status("a").state == State::Paused);
-    assert!(world.logged("saves step") && world.working_on("a").is_empty());
+    assert!(world.logged("adopted generation 1") && world.working_on("a").is_empty());
 }
