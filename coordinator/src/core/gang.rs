@@ -78,7 +78,7 @@ impl Core {
         let step = terms.first_step();
         (open.gang, open.short_since) = (Some(Gang::new(steps, kind, terms.clone())), None);
         let line = match only_saves {
-            true => format!("generation {generation} saves step {step}, as training cannot go on now"),
+            true => format!("generation {generation} saves step {step}, and the job waits"),
             false => format!("generation {generation} of size {world} starts at step {step} of {steps}, from {source}"),
         };
         let (line, record) = (format!("{}: {line}", stage.name), open.record.clone());
@@ -160,10 +160,9 @@ impl Core {
 
     /// A member may have left without a fault, on an order from before its gang was adopted.
     pub(super) fn stalled(&mut self, job: JobKey) {
-        match self.parts_of(job).iter().any(|(_, part)| matches!(part, Part::Left(_))) {
-            true => self.abandon(job),
-            false => self.probe(job),
-        }
+        let present = self.parts_of(job).iter().filter(|(_, part)| !matches!(part, Part::Left(_))).count();
+        let gang = self.gang(job);
+        if present + gang.missing.len() < gang.terms.world as usize { self.abandon(job) } else { self.probe(job) }
     }
 
     pub(super) fn member_closed(&mut self, job: JobKey, slot: Slot, rank: u32, report: Report) {

@@ -82,10 +82,16 @@ fn an_adopted_gang_gives_up_a_member_that_does_not_come_back() {
 
 #[test]
 fn nobody_keeps_waiting_for_a_member_that_left_on_a_forgotten_order() {
-    let mut world = World::training(&[1, 1]);
-    world.peers_hang = true;
-    world.replace((1, 0), Report::Stopped);
-    assert_eq!(world.run_to_next_gang("a").first_step(), 7);
+    for is_then_lost in [false, true] {
+        let mut world = World::training(&[1, 1]);
+        world.peers_hang = true;
+        world.replace((1, 0), Report::Stopped);
+        world.round();
+        if is_then_lost {
+            world.kill_machine(1, 0.0);
+        }
+        assert_eq!(world.run_to_next_gang("a").first_step(), 7);
+    }
 }
 
 #[test]
@@ -155,4 +161,16 @@ fn a_pause_and_a_drain_outlive_the_leader() {
     world.assert_waits("a", State::Paused, "patois resume a");
     world.send(Event::Resume { id: "a".into() });
     assert_eq!((world.finish("a").workers, world.steps_made), (1, 100));
+}
+
+#[test]
+fn a_job_is_not_paused_while_its_gang_may_be_at_work_unknown_to_a_new_leader() {
+    let mut world = World::training(&[1, 1]);
+    world.kill_leader(2.0);
+    (0..2).for_each(|machine| world.cut_off(machine, 6.0));
+    world.run_until(World::has_leader);
+    world.send(Event::Pause { id: "a".into() });
+    world.assert_waits("a", State::Running, "saving its state");
+    world.run_until(|world| world.status("a").state == State::Paused);
+    assert!(world.logged("adopted generation 1") && world.working_on("a").is_empty());
 }
