@@ -169,7 +169,7 @@ fn servers_and_clients_refuse_what_they_cannot_do() {
     let [unused] = free_addresses();
     sandbox.run(&format!("jobs --coordinator {unused}")).exits(1, &[&unused, "patois coordinator"]);
     let coordinator = format!("coordinator --etcd http://{unused}");
-    sandbox.run(&format!("{coordinator} --listen 0.0.0.0:0 --root root")).exits(1, &["loopback", "TLS", "tunnel"]);
+    sandbox.run(&format!("{coordinator} --listen 0.0.0.0:0 --root root")).exits(1, &["loopback", "patois credentials"]);
     assert!(!sandbox.path("root").exists());
     sandbox.run(&format!("worker --coordinator {unused} --devices 999")).exits(1, &["no GPU 999"]);
 }
