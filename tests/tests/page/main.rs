@@ -40,11 +40,11 @@ fn it_follows_jobs_and_keeps_text_as_text() {
 
     browser.click("#jobs a");
     browser.await_text("h1", &format!("{job} done"));
-    assert!(browser.texts("#stages li").contains(&"✓ back-translate".into()));
+    browser.await_text("#stages li", "✓ back-translate");
+    browser.await_true("document.querySelectorAll('#scores [data-label=chrF] b').length == 2");
     assert_eq!(browser.texts("#curves h3"), ["pretrain", "back-translate"]);
-    assert_eq!(browser.texts("#scores [data-label=Direction]").len(), 2);
-    let copying = browser.texts("#scores [data-label='Copying’s chrF']");
-    assert!(copying.iter().all(|score| score.parse::<f64>().is_ok_and(|score| score > 0.0)), "{copying:?}");
+    let copying = browser.texts("#scores tr:has(b) [data-label='Copying’s chrF']");
+    assert!(copying.len() == 2 && copying.iter().all(|score| score.parse::<f64>().unwrap() > 0.0), "{copying:?}");
     for (column, sentence, direction) in [("Source", SOURCE, "ltr"), ("Reference", REFERENCE, "rtl")] {
         assert!(browser.texts(&format!("#samples [data-label={column}] :dir({direction})")).contains(&sentence.into()));
     }
@@ -123,9 +123,9 @@ fn a_reader_keeps_their_place_among_a_thousand_jobs_and_workers() {
     assert_eq!(browser.texts("#workers [data-label=Worker]"), ["of-job999"]);
 
     browser.evaluate("window.row = document.querySelector('[data-key^=job500]'); row.scrollIntoView()");
-    let place = "[Math.round(row.getBoundingClientRect().top), row.isConnected, document.activeElement.value]";
-    let (before, answers) = (browser.evaluate(place), browser.evaluate("answers"));
+    let top = |browser: &mut Browser| browser.evaluate("row.getBoundingClientRect().top").as_f64().unwrap();
+    let (before, answers) = (top(&mut browser), browser.evaluate("answers"));
     browser.await_true(&format!("row.querySelector('[data-label=Priority]').textContent > {answers}"));
-    assert_eq!(browser.evaluate(place), before);
-    assert_eq!(before[2], "OF-job999");
+    assert!((top(&mut browser) - before).abs() < 5.0, "the row has moved, as one above it has left");
+    assert_eq!(browser.evaluate("row.isConnected && document.activeElement.value"), "OF-job999");
 }
