@@ -22,6 +22,8 @@ scrape_configs:
       # The certificate has this name whatever the address.
       server_name: patois
     authorization: &reader
+      # Prometheus 2.42 has no default for this in discovery.
+      type: Bearer
       credentials_file: /etc/patois/reader.token
     static_configs:
       - targets: ["coordinator-1:7701", "coordinator-2:7701"]
