@@ -24,7 +24,9 @@ use crate::args::{Cli, Command, CorpusCommand};
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     let log_format = match &command {
-        Command::Coordinator(servers::Coordinator { logs, .. }) | Command::Worker(servers::Worker { logs, .. }) => Some(logs.log_format),
+        Command::Coordinator(servers::Coordinator { logs, .. }) | Command::Worker(servers::Worker { logs, .. }) => {
+            Some(logs.log_format)
+        }
         _ => None,
     };
     servers::start_logging(log_format);

@@ -148,5 +148,9 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 pub fn host(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.*".contains(&byte));
-    if is_name || text.parse::<std::net::IpAddr>().is_ok() { Ok(text.into()) } else { Err("give a host's name or address, without a port") }
+    if is_name || text.parse::<std::net::IpAddr>().is_ok() {
+        Ok(text.into())
+    } else {
+        Err("give a host's name or address, without a port")
+    }
 }

@@ -12,7 +12,8 @@ const PASSWORD: &str = "lower-sorbian-7";
 
 /// One certificate serves both etcd and its client.
 fn write_certificates(sandbox: &Sandbox) {
-    let (mut authority, authority_key, key) = (CertificateParams::default(), KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+    let (mut authority, authority_key, key) =
+        (CertificateParams::default(), KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "authority");
     sandbox.write("ca.pem", authority.self_signed(&authority_key).unwrap().pem());

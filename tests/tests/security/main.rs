@@ -21,7 +21,9 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 /// A client that is not `patois`, and so checks nothing itself.
 async fn bare_client(address: &str, credentials: &Path) -> Rpc {
-    find_leader(&Coordinators { urls: vec![address.into()], pass: Some(Pass::read(credentials).unwrap()) }).await.unwrap()
+    find_leader(&Coordinators { urls: vec![address.into()], pass: Some(Pass::read(credentials).unwrap()) })
+        .await
+        .unwrap()
 }
 
 /// Why a job that names this file for both its languages is refused.

@@ -32,7 +32,8 @@ fn get(url: &str, authority: &str, [name, value]: [&str; 2]) -> String {
 
 fn lead(sandbox: &Sandbox, etcd: &EtcdServer, flags: &str) -> (Process, [String; 2]) {
     let [listen, http] = free_addresses();
-    let mut coordinator = sandbox.spawn(&format!("coordinator --etcd {} --root root --listen {listen} --http {http} {flags}", etcd.url));
+    let mut coordinator =
+        sandbox.spawn(&format!("coordinator --etcd {} --root root --listen {listen} --http {http} {flags}", etcd.url));
     coordinator.run_until("it leads", |coordinator| coordinator.stderr().contains("leading the cluster"));
     (coordinator, [listen, http])
 }
@@ -47,7 +48,8 @@ fn credentials_are_private_and_never_overwritten_and_needed_off_loopback() {
     for flag in ["--listen", "--http"] {
         sandbox.run(&format!("coordinator --root root {flag} 0.0.0.0:0")).exits(1, &[flag, "patois credentials"]);
     }
-    let refused = sandbox.run("coordinator --root root --credentials keys/worker.json").exits(1, &["not the coordinator.json"]);
+    let refused =
+        sandbox.run("coordinator --root root --credentials keys/worker.json").exits(1, &["not the coordinator.json"]);
     assert_no_secret(&sandbox, &refused.stderr);
     assert!(!sandbox.path("root").exists());
 }
@@ -59,7 +61,9 @@ fn each_token_allows_its_own_calls_and_pages() {
     sandbox.run("credentials other").ok();
     let flags = "--credentials keys/coordinator.json --log-format json --max-upload 1KiB";
     let (coordinator, [listen, http]) = lead(&sandbox, &etcd, flags);
-    let run = |pass: &str, arguments: &str| sandbox.run(&format!("{arguments} --coordinator {listen} --credentials {pass}.json"));
+    let run = |pass: &str, arguments: &str| {
+        sandbox.run(&format!("{arguments} --coordinator {listen} --credentials {pass}.json"))
+    };
 
     for command in ["jobs", "workers", "events"] {
         run("keys/reader", command).ok();
@@ -77,7 +81,9 @@ fn each_token_allows_its_own_calls_and_pages() {
 
     sandbox.write("private", "Not for jobs.\n");
     std::fs::create_dir_all(sandbox.path("root/uploads")).unwrap();
-    ["a", "b"].iter().for_each(|side| symlink(sandbox.path("private"), sandbox.path(format!("root/uploads/link.{side}"))).unwrap());
+    ["a", "b"]
+        .iter()
+        .for_each(|side| symlink(sandbox.path("private"), sandbox.path(format!("root/uploads/link.{side}"))).unwrap());
     block_on(async {
         let mut rpc = bare_client(&listen, &sandbox.path("keys/submitter.json")).await;
         for path in ["private", "root/uploads/../../private", "root/uploads/link"] {
@@ -90,7 +96,9 @@ fn each_token_allows_its_own_calls_and_pages() {
     });
 
     let (authority, bearer) = (sandbox.path("keys/ca.pem"), format!("Bearer {}", sandbox.read("keys/reader.token")));
-    let page = |path: &str, token: &str| get(&format!("https://{http}{path}"), authority.to_str().unwrap(), ["Authorization", token]);
+    let page = |path: &str, token: &str| {
+        get(&format!("https://{http}{path}"), authority.to_str().unwrap(), ["Authorization", token])
+    };
     for path in ["/", "/metrics", "/discovery"] {
         assert!(page(path, "Bearer guess").starts_with("401") && page(path, "").starts_with("401"), "{path}");
         let answer = page(path, &bearer);
@@ -113,13 +121,20 @@ fn probes_health_and_reflection_follow_the_lead_and_other_sites_cannot_read_the_
     let (_coordinator, [listen, http]) = lead(&sandbox, &etcd, "");
     let page = |path: &str, host: &str| get(&format!("http://{http}{path}"), "", ["Host", host]);
     assert!(page("/", "localhost").starts_with("200") && page("/", "elsewhere.example").starts_with("403"));
-    let connect = async || tonic::transport::Endpoint::from_shared(format!("http://{listen}")).unwrap().connect().await.unwrap();
+    let connect =
+        async || tonic::transport::Endpoint::from_shared(format!("http://{listen}")).unwrap().connect().await.unwrap();
     let request = HealthCheckRequest { service: "patois.v1.Coordinator".into() };
-    let health = || block_on(async { HealthClient::new(connect().await).check(request.clone()).await.unwrap().get_ref().status() });
+    let health = || {
+        block_on(async { HealthClient::new(connect().await).check(request.clone()).await.unwrap().get_ref().status() })
+    };
     wait_for("it to serve", || (health() == ServingStatus::Serving).then_some(()));
     let services = block_on(async {
-        let list = ServerReflectionRequest { host: String::new(), message_request: Some(MessageRequest::ListServices(String::new())) };
-        let answers = ServerReflectionClient::new(connect().await).server_reflection_info(tokio_stream::once(list)).await;
+        let list = ServerReflectionRequest {
+            host: String::new(),
+            message_request: Some(MessageRequest::ListServices(String::new())),
+        };
+        let answers =
+            ServerReflectionClient::new(connect().await).server_reflection_info(tokio_stream::once(list)).await;
         format!("{:?}", answers.unwrap().into_inner().message().await)
     });
     assert!(services.contains("patois.v1.Coordinator"), "{services}");
