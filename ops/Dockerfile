@@ -23,7 +23,7 @@ RUN scripts/setup.sh torch
 
 FROM torch AS trainer
 COPY . .
-RUN . scripts/env.sh && cargo build --release --locked --package patois-trainer
+RUN . scripts/env.sh && cargo build --release --locked --workspace
 
 FROM debian:bookworm-slim AS base
 # The certificates are for S3.
@@ -46,8 +46,7 @@ ARG PACKAGES=/cache/venv/lib/python3.11/site-packages
 COPY --from=torch $PACKAGES/nvidia /opt/patois/nvidia
 COPY --from=torch $PACKAGES/torch/lib /opt/patois/torch/lib
 COPY --from=torch $PACKAGES/torch/version.py /opt/patois/torch/
-COPY --from=trainer /source/target/release/patois-trainer /usr/local/bin/
-COPY --from=patois /source/target/release/patois /usr/local/bin/
+COPY --from=trainer /source/target/release/patois /source/target/release/patois-trainer /usr/local/bin/
 # Some Kubernetes services mount the driver in /usr/local/nvidia.
 ENV LIBTORCH=/opt/patois/torch NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 EXPOSE 7702

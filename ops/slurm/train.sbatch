@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: sbatch --nodes 4 --gpus-per-node 8 --exclusive --time 4:00:00 ops/slurm/train.sbatch JOB.toml DIR
 # Runs a whole job in one allocation, and leaves the model in DIR/run. Every node must see DIR. At the time limit and on
-# preemption the job is saved and requeued, and goes on from there. docs/deployment.md lists the variables.
+# preemption the job is requeued, and resumes. docs/deployment.md lists the variables.
 #
 #SBATCH --job-name=patois
 #SBATCH --ntasks-per-node=1
@@ -108,7 +108,7 @@ requeue() {
 watch_servers() {
     if $interrupted; then requeue; fi
     if ! is_alive "$workers"; then
-        # Slurm gives notice of a preemption to the workers alone, and they leave in good order.
+        # At the start of a grace time Slurm signals the workers alone, and they leave in good order.
         wait "$workers" || fail "the workers have ended; their messages are above"
         requeue
     fi
