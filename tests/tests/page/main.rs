@@ -43,7 +43,7 @@ fn it_follows_jobs_and_keeps_text_as_text() {
     browser.await_text("#stages li", "✓ back-translate");
     browser.await_true("document.querySelectorAll('#scores [data-label=chrF] b').length == 2");
     assert_eq!(browser.texts("#curves h3"), ["pretrain", "back-translate"]);
-    let copying = browser.texts("#scores tr:has(b) [data-label='Copying’s chrF']");
+    let copying = browser.texts("#scores [data-label='Copying’s chrF']");
     assert!(copying.len() == 2 && copying.iter().all(|score| score.parse::<f64>().unwrap() > 0.0), "{copying:?}");
     for (column, sentence, direction) in [("Source", SOURCE, "ltr"), ("Reference", REFERENCE, "rtl")] {
         assert!(browser.texts(&format!("#samples [data-label={column}] :dir({direction})")).contains(&sentence.into()));

@@ -41,7 +41,7 @@ const WORKER_COLUMNS = [
 const stage = (job) => [job.stage, html("span", { class: "quiet" }, ` ${job.stage_number}/${job.stages}`)];
 
 function details(job) {
-  const figures = ({ loss, tokens_per_second }) => `loss ${precise(loss)}, ${whole(tokens_per_second)} tokens/s`;
+  const figures = ({ loss, tokens_per_second }) => `loss ${precise(loss)} · ${whole(tokens_per_second)} tokens/s`;
   const parts = [isTraining(job) && figures(job.progress), ...remarks(job)];
   return parts.some(Boolean) && html("div", {}, parts);
 }

@@ -101,26 +101,27 @@ function curves(all) {
 const direction = ({ from, to }) => html("span", {}, isolated(from), " to ", isolated(to));
 
 function score(value, interval, copying) {
-  if (value === null) return "–";
-  const range = interval && html("span", { class: "quiet" }, ` (${interval.map((end) => end.toFixed(1)).join("–")})`);
+  const range = html("span", { class: "quiet" }, ` (${interval.map((end) => end.toFixed(1)).join("–")})`);
   return html("span", {}, html("b", value <= copying ? { class: "warn" } : {}, value.toFixed(1)), range);
 }
 
 function scores(validations) {
-  if (validations.length === 0) return note("No scores to show. A job with validation text is scored after it trains.");
+  // The others are samples of back-translation, which has no reference.
+  const scored = validations.filter((row) => row.bleu !== null);
+  if (scored.length === 0) return note("No scores to show. A job with validation text is scored after it trains.");
   const columns = [
     ["Stage", (row) => row.stage],
     ["Direction", direction],
     ["BLEU", (row) => score(row.bleu, row.bleu_interval, row.copy_bleu)],
-    ["Copying’s BLEU", (row) => row.copy_bleu?.toFixed(1) ?? "–"],
+    ["Copying’s BLEU", (row) => row.copy_bleu.toFixed(1)],
     ["chrF", (row) => score(row.chrf, row.chrf_interval, row.copy_chrf)],
-    ["Copying’s chrF", (row) => row.copy_chrf?.toFixed(1) ?? "–"],
+    ["Copying’s chrF", (row) => row.copy_chrf.toFixed(1)],
     ["Copy rate", (row) => percent(row.copy_rate)],
   ];
   const legend =
     "Copying is the score of the untranslated source; a score in orange is no better. Brackets hold 95% intervals. " +
-    "The copy rate is the share of sentences that came out unchanged. Rows without scores are live back-translations.";
-  return [table(columns, validations), note(legend)];
+    "The copy rate is the share of sentences that came out unchanged.";
+  return [table(columns, scored), note(legend)];
 }
 
 // The latest of each direction.
@@ -134,7 +135,12 @@ function samples(validations) {
     ["Reference", (sample) => sentence(sample.reference)],
   ];
   const block = (row) => [
-    html("h3", {}, direction(row), html("span", { class: "quiet" }, ` at ${row.stage}`)),
+    html(
+      "h3",
+      {},
+      direction(row),
+      html("span", { class: "quiet" }, ` at ${row.stage}, copy rate ${percent(row.copy_rate)}`),
+    ),
     table(row.samples[0].reference === null ? columns.slice(0, 2) : columns, row.samples),
   ];
   return latest.size > 0 && [html("h2", {}, "Sample translations"), Array.from(latest.values(), block)];
