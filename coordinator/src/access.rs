@@ -55,10 +55,13 @@ fn role_of(keys: &Keys, headers: &HeaderMap) -> Option<Role> {
 pub async fn guard_calls(State(gate): State<Gate>, request: Request, next: Next) -> Response {
     let allowed = allowed(request.uri().path().rsplit('/').next().unwrap_or_default());
     let refusal = match gate.map(|keys| role_of(&keys, request.headers())) {
-        Some(None) => tonic::Status::unauthenticated("the token is missing or wrong; give this cluster's --credentials"),
-        Some(Some(role)) if !allowed.contains(&role) => {
-            tonic::Status::permission_denied(format!("a {role}'s credentials do not allow this; use {}.json", allowed[0]))
+        Some(None) => {
+            tonic::Status::unauthenticated("the token is missing or wrong; give this cluster's --credentials")
         }
+        Some(Some(role)) if !allowed.contains(&role) => tonic::Status::permission_denied(format!(
+            "a {role}'s credentials do not allow this; use {}.json",
+            allowed[0]
+        )),
         _ => return next.run(request).await,
     };
     refusal.into_http()
@@ -72,7 +75,8 @@ pub async fn guard_pages(State(gate): State<Gate>, request: Request, next: Next)
         }
         // Another site's script could reach loopback through a name of its own that it points there.
         None if request.headers().typed_get::<Host>().is_some_and(|host| !is_local(host.hostname())) => {
-            (StatusCode::FORBIDDEN, "Without credentials, open this page as localhost or by its address.\n").into_response()
+            (StatusCode::FORBIDDEN, "Without credentials, open this page as localhost or by its address.\n")
+                .into_response()
         }
         _ => next.run(request).await,
     }

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rand::distr::{Alphanumeric, SampleString};
-use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +41,11 @@ pub struct Pass {
 impl Keys {
     pub fn read(path: &Path) -> Result<Self> {
         let keys: Self = read(path, "coordinator.json")?;
-        ensure!(keys.tokens.iter().all(|(_, token)| token.len() >= TOKEN_LENGTH), "{} has too short a token", path.display());
+        ensure!(
+            keys.tokens.iter().all(|(_, token)| token.len() >= TOKEN_LENGTH),
+            "{} has too short a token",
+            path.display()
+        );
         Ok(keys)
     }
 }
@@ -53,7 +59,9 @@ impl Pass {
 fn read<T: DeserializeOwned>(path: &Path, wanted: &str) -> Result<T> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read the credentials {}", path.display()))?;
     let value = crate::versioned::decode(text.trim_start_matches('\u{feff}').as_bytes(), "").ok();
-    value.with_context(|| format!("{} is not the {wanted} that this version's `patois credentials` writes", path.display()))
+    value.with_context(|| {
+        format!("{} is not the {wanted} that this version's `patois credentials` writes", path.display())
+    })
 }
 
 /// Fills a new or empty folder, and gives its files. `hosts` are the names under which browsers reach a coordinator.
@@ -83,11 +91,13 @@ pub fn create(folder: &Path, hosts: &[String]) -> Result<Vec<PathBuf>> {
 fn certificates(hosts: &[String]) -> Result<(String, String, String)> {
     let (mut authority, authority_key) = (CertificateParams::default(), KeyPair::generate()?);
     authority.distinguished_name.push(DnType::CommonName, "Patois cluster");
-    (authority.is_ca, authority.key_usages) = (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+    (authority.is_ca, authority.key_usages) =
+        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
     let names = [SERVER_NAME, "localhost", "127.0.0.1"].map(String::from).into_iter().chain(hosts.iter().cloned());
     let (mut server, key) = (CertificateParams::new(Vec::from_iter(names))?, KeyPair::generate()?);
     server.distinguished_name.push(DnType::CommonName, SERVER_NAME);
-    (server.extended_key_usages, server.use_authority_key_identifier_extension) = (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
+    (server.extended_key_usages, server.use_authority_key_identifier_extension) =
+        (vec![ExtendedKeyUsagePurpose::ServerAuth], true);
     let root = authority.self_signed(&authority_key)?.pem();
     Ok((root, server.signed_by(&key, &Issuer::new(authority, authority_key))?.pem(), key.serialize_pem()))
 }

@@ -12,11 +12,14 @@ use crate::credentials::Keys;
 
 /// Answers 200 while the condition holds, and otherwise 503 with the reason.
 pub fn probe(holds: impl Fn() -> bool + Clone + Send + Sync + 'static, otherwise: &'static str) -> MethodRouter {
-    get(move || std::future::ready(if holds() { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }))
+    get(move || {
+        std::future::ready(if holds() { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) })
+    })
 }
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).with_context(|| format!("cannot listen on {address}; choose another address with --http"))
+    TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}; choose another address with --http"))
 }
 
 /// Serves the routes and `/healthz` in the background, over TLS if there are keys.

@@ -69,14 +69,20 @@ pub async fn serve(Options { etcd, listen, http, root, keys, max_upload }: Optio
     }
     let candidate = Candidate::connect(&etcd, &address.to_string()).await?;
 
-    let mut server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PING_TIMEOUT));
+    let mut server =
+        Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PING_TIMEOUT));
     if let Some(keys) = &gate {
-        let tls = ServerTlsConfig::new().identity(Identity::from_pem(&keys.certificate, &keys.key)).timeout(PING_TIMEOUT);
+        let tls =
+            ServerTlsConfig::new().identity(Identity::from_pem(&keys.certificate, &keys.key)).timeout(PING_TIMEOUT);
         server = server.tls_config(tls).context("the certificate or key in the credentials is damaged")?;
     }
     let (health, calls) = calls(Service::new(current, storage.clone(), max_upload), &gate)?;
     let server = server.add_routes(calls).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
-    info!("listening on http{}://{address}, with storage in {}", if gate.is_some() { "s" } else { "" }, storage.location());
+    info!(
+        "listening on http{}://{address}, with storage in {}",
+        if gate.is_some() { "s" } else { "" },
+        storage.location()
+    );
     let watch_etcd = async {
         loop {
             reached.send_replace(candidate.ping(READINESS).await.is_ok());
@@ -96,7 +102,9 @@ pub async fn serve(Options { etcd, listen, http, root, keys, max_upload }: Optio
 
 /// The probes tell nothing of jobs, and need no token.
 fn pages(metrics: &ClusterMetrics, leader: &Leader, is_ready: watch::Receiver<bool>, gate: &Gate) -> axum::Router {
-    let pages = metrics::routes(metrics.registry.clone()).merge(discovery::routes(leader.clone())).merge(page::routes(leader.clone()));
+    let pages = metrics::routes(metrics.registry.clone())
+        .merge(discovery::routes(leader.clone()))
+        .merge(page::routes(leader.clone()));
     let leader = leader.clone();
     pages
         .layer(from_fn_with_state(gate.clone(), guard_pages))
@@ -114,7 +122,10 @@ fn calls(service: Service, gate: &Gate) -> Result<(HealthReporter, Routes)> {
             .register_encoded_file_descriptor_set(patois_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok((reporter, guarded.add_service(health).add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?)))
+    Ok((
+        reporter,
+        guarded.add_service(health).add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?),
+    ))
 }
 
 /// Every term starts from what etcd holds, so a write that may or may not have happened needs no other care.

@@ -75,7 +75,8 @@ impl Remote {
 
 #[test]
 fn a_job_runs_from_the_bucket_through_bounded_caches_and_is_collected() {
-    const BOUND: u64 = 500_000;
+    // Little more than the lexicon, which is the largest input.
+    const BOUND: u64 = 3_500_000;
     let (remote, _coordinator) = Remote::start();
     let Remote { cluster, s3 } = &remote;
     let sandbox = &cluster.sandbox;
@@ -95,7 +96,7 @@ fn a_job_runs_from_the_bucket_through_bounded_caches_and_is_collected() {
     assert!(cluster.run("events").ok().stdout.contains("worker b joined"));
 
     let stored: usize = s3.files("stages").iter().map(|file| s3.read(file).unwrap().len()).sum();
-    assert!(stored as u64 > 4 * BOUND, "{stored}");
+    assert!(stored as u64 > BOUND, "{stored}");
     for name in ["a", "b"] {
         let copies = sandbox.glob(&format!("cache-{name}/*/copies/*"));
         assert!((1..=BOUND).contains(&copies.iter().map(|copy| copy.metadata().unwrap().len()).sum()));

@@ -63,7 +63,8 @@ impl Poller {
 
 #[tokio::main(flavor = "current_thread")]
 async fn poll(urls: &[String], is_over: &AtomicBool) -> Result<[Latencies; 2]> {
-    let (mut client, [mut status, mut jobs]) = (Client::connect(&crate::open(urls)).await?, <[Latencies; 2]>::default());
+    let (mut client, [mut status, mut jobs]) =
+        (Client::connect(&crate::open(urls)).await?, <[Latencies; 2]>::default());
     while !is_over.load(Relaxed) {
         let listed = jobs.time(client.jobs()).await?;
         let running = listed.iter().filter(|job| job.state == State::Running);

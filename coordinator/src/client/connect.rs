@@ -68,8 +68,9 @@ impl Error for Unreachable {}
 
 /// Tries each URL once, side by side, so that a silent machine delays nobody.
 pub async fn find_leader(Coordinators { urls, pass }: &Coordinators) -> Result<Rpc, Unreachable> {
-    let in_time =
-        async |url: &String| timeout(CONNECT, greet(url, pass.as_ref())).await.unwrap_or_else(|_| Err(down(url, "timed out")));
+    let in_time = async |url: &String| {
+        timeout(CONNECT, greet(url, pass.as_ref())).await.unwrap_or_else(|_| Err(down(url, "timed out")))
+    };
     let (mut greetings, mut failures) = (FuturesUnordered::from_iter(urls.iter().map(in_time)), Vec::new());
     while let Some(greeted) = greetings.next().await {
         match greeted {
@@ -88,7 +89,11 @@ pub async fn find_leader(Coordinators { urls, pass }: &Coordinators) -> Result<R
 }
 
 /// Keeps trying for so long while no coordinator answers, and for so long while one answers but none leads.
-pub async fn await_leader(coordinators: &Coordinators, outage: Duration, election: Duration) -> Result<Rpc, Unreachable> {
+pub async fn await_leader(
+    coordinators: &Coordinators,
+    outage: Duration,
+    election: Duration,
+) -> Result<Rpc, Unreachable> {
     let start = Instant::now();
     loop {
         match find_leader(coordinators).await {
@@ -119,7 +124,11 @@ fn endpoint(url: &str, pass: Option<&Pass>) -> Result<(Endpoint, Bearer), Unreac
     let endpoint = endpoint.filter(|_| matches!(scheme, "http" | "https"));
     let endpoint = endpoint.ok_or_else(|| refused(&format!("write its URL like {}", crate::DEFAULT_URL)))?;
     let Some(Pass { authority, token }) = pass else {
-        return if scheme == "https" { Err(refused("it needs --credentials FILE")) } else { Ok((endpoint, Bearer(None))) };
+        return if scheme == "https" {
+            Err(refused("it needs --credentials FILE"))
+        } else {
+            Ok((endpoint, Bearer(None)))
+        };
     };
     let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)).domain_name(SERVER_NAME);
     let damaged = || refused("the credentials are damaged");
@@ -132,12 +141,12 @@ async fn greet(url: &str, pass: Option<&Pass>) -> Result<Rpc, Unreachable> {
     let (endpoint, bearer) = endpoint(url, pass)?;
     let connected = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT).connect().await;
     let channel = connected.map_err(|error| match anyhow::Error::new(error).root_cause().to_string() {
-        why if why.contains("certificate") => {
-            Unreachable::Refused(format!("{url} is not a coordinator of the cluster that these credentials are for ({why})"))
-        }
-        why if why.contains("corrupt message") => {
-            Unreachable::Refused(format!("{url} does not use TLS; leave out --credentials, or give the coordinator its own"))
-        }
+        why if why.contains("certificate") => Unreachable::Refused(format!(
+            "{url} is not a coordinator of the cluster that these credentials are for ({why})"
+        )),
+        why if why.contains("corrupt message") => Unreachable::Refused(format!(
+            "{url} does not use TLS; leave out --credentials, or give the coordinator its own"
+        )),
         why => down(url, why),
     })?;
     let mut rpc = CoordinatorClient::with_interceptor(channel, bearer).max_decoding_message_size(MESSAGE_LIMIT);

@@ -13,8 +13,8 @@ use patois_proto::rpc::{CollectRequest, DrainRequest, JobId, Json, ListJobsReque
 use patois_proto::{PAUSING, Status};
 use serde::de::DeserializeOwned;
 
-pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
 pub use connect::{Coordinators, Rpc, Unreachable, find_leader, is_outage};
+pub(crate) use connect::{MESSAGE_LIMIT, PING_INTERVAL, PING_TIMEOUT};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Outlasts an election after a leader's death.
@@ -32,7 +32,10 @@ pub struct Client {
 impl Client {
     /// Connects to whichever of the coordinators leads.
     pub async fn connect(coordinators: &Coordinators) -> Result<Self> {
-        Ok(Self { coordinators: coordinators.clone(), rpc: connect::await_leader(coordinators, Duration::ZERO, ELECTION).await? })
+        Ok(Self {
+            coordinators: coordinators.clone(),
+            rpc: connect::await_leader(coordinators, Duration::ZERO, ELECTION).await?,
+        })
     }
 
     /// Uploads the files that the cluster needs and lacks, and queues the job. Safe to repeat.

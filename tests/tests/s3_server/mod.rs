@@ -3,8 +3,8 @@
 
 mod relay;
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::process::Command;
 
 use patois_tests::{Process, free_addresses};
@@ -22,6 +22,8 @@ pub struct S3Server {
     pub relay: Relay,
     /// Serves the same files without S3's signatures.
     filer: String,
+    /// It puts these in `/tmp`, whatever it is told.
+    sockets: Vec<String>,
     _process: Process,
     _data: TempDir,
 }
@@ -38,18 +40,21 @@ impl S3Server {
             -master.volumeSizeLimitMB=256 -volume.max=32 -volume.minFreeSpace=1MiB -filer.localSocket=filer.sock \
             -s3 -s3.config=s3.json -s3.localSocket=s3.sock -s3.port.iceberg=0";
         command.args(flags.split_whitespace()).current_dir(data.path()).env_clear();
+        // A second volume would be made only after 15 s of warming up, and writes would wait for it.
+        command.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         let addresses = free_addresses::<8>();
-        let ports =
-            ["s3", "filer", "master", "volume"].map(|part| [format!("{part}.port"), format!("{part}.port.grpc")]);
-        for (flag, address) in ports.as_flattened().iter().zip(&addresses) {
-            command.arg(format!("-{flag}={}", address.rsplit(':').next().unwrap()));
+        let (mut ports, mut sockets) = (addresses.iter().flat_map(|address| address.rsplit(':').next()), Vec::new());
+        for part in ["s3", "filer", "master", "volume"] {
+            let (http, grpc) = (ports.next().unwrap(), ports.next().unwrap());
+            command.args([format!("-{part}.port={http}"), format!("-{part}.port.grpc={grpc}")]);
+            sockets.push(format!("/tmp/seaweedfs-{part}-grpc-{grpc}.sock"));
         }
-        let [s3, _, filer, ..] = addresses;
+        let [s3, _, filer, ..] = addresses.clone();
         let mut process = Process::spawn(command, b"");
         process.run_until("S3 to take files", |_| {
             TcpStream::connect(&s3).is_ok() && request(&filer, "PUT", "patois/ready", b"yes").is_some()
         });
-        Self { relay: Relay::start(host, s3), filer, _process: process, _data: data }
+        Self { relay: Relay::start(host, s3), filer, sockets, _process: process, _data: data }
     }
 
     /// For the coordinator and the workers. One that lacks the keys must not ask a cloud for some.
@@ -90,13 +95,25 @@ impl S3Server {
     }
 }
 
+impl Drop for S3Server {
+    fn drop(&mut self) {
+        self.sockets.iter().for_each(|socket| drop(std::fs::remove_file(socket)));
+    }
+}
+
 /// The body of the answer, if it succeeds.
 fn request(filer: &str, method: &str, path: &str, body: &[u8]) -> Option<Vec<u8>> {
-    let (mut stream, mut answer) = (TcpStream::connect(filer).ok()?, Vec::new());
-    let head =
-        format!("{method} /buckets/{path} HTTP/1.0\r\nAccept: application/json\r\nContent-Length: {}", body.len());
-    stream.write_all(&[head.as_bytes(), b"\r\n\r\n", body].concat()).ok()?;
-    stream.read_to_end(&mut answer).ok()?;
-    let start = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
-    answer.starts_with(b"HTTP/1.0 2").then(|| answer.split_off(start))
+    let mut stream = TcpStream::connect(filer).ok()?;
+    let headers = format!("Accept: application/json\r\nContent-Length: {}", body.len());
+    let head = format!("{method} /buckets/{path} HTTP/1.0\r\n{headers}\r\n\r\n");
+    stream.write_all(&[head.as_bytes(), body].concat()).ok()?;
+    let (mut reader, mut answer) = (BufReader::new(&stream), Vec::new());
+    let head = Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
+    // The server may otherwise keep the connection open for ten seconds.
+    let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+    if length.is_none() {
+        stream.shutdown(Shutdown::Write).ok()?;
+    }
+    reader.take(length.unwrap_or(u64::MAX)).read_to_end(&mut answer).ok()?;
+    head.first()?.starts_with("HTTP/1.0 2").then_some(answer)
 }

@@ -62,7 +62,12 @@ async fn run(
     }
     let mut log = storage.log_length(Some(&id));
     let (driver, handle) = Driver::open(planner, store, storage, ClusterMetrics::new()?).await?;
-    let own = Identity { name: Some("this machine".into()), advertise: DEFAULT_ADVERTISE.into(), probe: String::new(), metrics: None };
+    let own = Identity {
+        name: Some("this machine".into()),
+        advertise: DEFAULT_ADVERTISE.into(),
+        probe: String::new(),
+        metrics: None,
+    };
     let mut node = Node::start(devices, own, None, false)?;
 
     let run = async {

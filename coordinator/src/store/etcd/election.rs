@@ -37,7 +37,10 @@ impl Candidate {
             return Err(StoreError("--etcd takes no password; use --etcd-user and PATOIS_ETCD_PASSWORD".into()));
         }
         let advise = |error| {
-            StoreError(format!("cannot use etcd at {} ({error}); start it, or correct the --etcd flags", urls.join(", ")))
+            StoreError(format!(
+                "cannot use etcd at {} ({error}); start it, or correct the --etcd flags",
+                urls.join(", ")
+            ))
         };
         let members = Members::new(access.clone()).await.map_err(advise)?;
         let candidate = Self { members, name: name.into(), key: Mutex::default() };
