@@ -246,7 +246,7 @@ pub struct ClusterArgs {
     #[arg(default_value = patois_coordinator::DEFAULT_URL)]
     pub urls: Vec<String>,
     /// Your file from `patois credentials`, for a coordinator that has them
-    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS")]
+    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS", hide_env_values = true)]
     pub credentials: Option<PathBuf>,
 }
 

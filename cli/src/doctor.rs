@@ -25,7 +25,7 @@ pub struct Doctor {
     #[arg(long, value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
     coordinator: Vec<String>,
     /// Your credentials for it
-    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS")]
+    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS", hide_env_values = true)]
     credentials: Option<PathBuf>,
     /// Also compare the first GPU's losses and gradients with the CPU's (without a GPU, bf16 and integers with f32)
     #[arg(long)]

@@ -30,7 +30,7 @@ pub struct Coordinator {
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
     /// The coordinator.json of `patois credentials`; turns on TLS and tokens
-    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS")]
+    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS", hide_env_values = true)]
     credentials: Option<PathBuf>,
     /// The largest file that a job may upload
     #[arg(long, value_name = "SIZE", default_value = "64GiB")]

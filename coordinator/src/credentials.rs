@@ -57,7 +57,14 @@ impl Pass {
 }
 
 fn read<T: DeserializeOwned>(path: &Path, wanted: &str) -> Result<T> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read the credentials {}", path.display()))?;
+    let name = path.to_string_lossy();
+    // What was given in a path's place may be the secret itself.
+    let may_be_secret =
+        name.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| word.len() >= TOKEN_LENGTH);
+    let text = fs::read_to_string(path).with_context(|| match may_be_secret {
+        true => "cannot read the credentials; give the file's path, and not its content".into(),
+        false => format!("cannot read the credentials {name}"),
+    })?;
     let value = crate::versioned::decode(text.trim_start_matches('\u{feff}').as_bytes(), "").ok();
     value.with_context(|| {
         format!("{} is not the {wanted} that this version's `patois credentials` writes", path.display())

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use patois_job::{Finished, Mode};
 use patois_proto::cluster::Collected;
 use patois_proto::rpc::to_worker::Order as Wire;
@@ -51,8 +51,16 @@ impl<S: Store> Driver<S> {
         metrics: ClusterMetrics,
     ) -> Result<(Self, Handle)> {
         let jobs = store.list(JobRecord::PREFIX).await?;
-        let jobs =
+        let jobs: Vec<JobRecord> =
             jobs.iter().map(|(key, value)| decode(value, &format!("the record {key}"))).collect::<Result<_>>()?;
+        let root = storage.assignment_paths("").0;
+        if let Some(file) = jobs.iter().flat_map(|job| job.submission.job.files()).find(|file| !file.starts_with(&root))
+        {
+            let (theirs, ours) = (file.ancestors().nth(2).unwrap_or(&file).display(), root.display());
+            bail!(
+                "this etcd's jobs are stored in {theirs}, and --root is {ours}; give every coordinator the same root"
+            );
+        }
         let drained = read(&mut store, DRAINED_KEY).await?.transpose()?.unwrap_or_default();
         let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
         let core = Arc::new(Mutex::new(Core::new(planner, Stored { jobs, drained }, now)));

@@ -45,6 +45,8 @@ pub fn checkpoints_of_run(run: &Path) -> Result<Vec<StoredCheckpoint>> {
 impl Storage {
     /// A folder or `s3://BUCKET/PREFIX`. Each job has its own folder under `runs/`.
     pub fn cluster(root: &Path) -> Result<Self> {
+        let is_mistyped = !is_url(root) && root.to_string_lossy().to_lowercase().starts_with("s3:");
+        ensure!(!is_mistyped, "write --root as s3://BUCKET/PREFIX, with two slashes");
         if is_url(root) { Remote::connect(root).map(Self::in_bucket) } else { Self::open(root, false) }
     }
 

@@ -68,6 +68,9 @@ impl Error for Unreachable {}
 
 /// Tries each URL once, side by side, so that a silent machine delays nobody.
 pub async fn find_leader(Coordinators { urls, pass }: &Coordinators) -> Result<Rpc, Unreachable> {
+    if urls.iter().any(|url| url.contains('@')) {
+        return Err(Unreachable::Refused("--coordinator takes no password; use --credentials FILE".into()));
+    }
     let in_time = async |url: &String| {
         timeout(CONNECT, greet(url, pass.as_ref())).await.unwrap_or_else(|_| Err(down(url, "timed out")))
     };
@@ -161,6 +164,9 @@ async fn greet(url: &str, pass: Option<&Pass>) -> Result<Rpc, Unreachable> {
         Err(_) if pass.is_none() => Err(Unreachable::Down(format!(
             "{url} broke the connection off; if that coordinator uses TLS, give --credentials FILE"
         ))),
+        Err(status) if status.message().contains("HTTP status") => {
+            Err(down(url, "it serves pages; is this its --http port, and not --listen?"))
+        }
         Err(status) => Err(down(url, status.message())),
     }
 }

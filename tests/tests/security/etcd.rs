@@ -51,18 +51,21 @@ fn a_coordinator_uses_etcd_over_tls_with_a_password_that_it_never_shows() {
     etcd.run_until("etcd to serve", |etcd| etcd.stderr().contains("serving client"));
     block_on(require_passwords(&sandbox, &url)).unwrap();
 
-    let coordinator = |password| {
+    let coordinator = |password, root| {
         let tls = "--etcd-ca ca.pem --etcd-cert own.pem --etcd-key own.key --etcd-user patois";
-        let mut command = sandbox.command(&format!("coordinator --root root --listen {listen} --etcd {url} {tls}"));
+        let mut command = sandbox.command(&format!("coordinator --root {root} --listen {listen} --etcd {url} {tls}"));
         command.env("PATOIS_ETCD_PASSWORD", password);
         Process::spawn(command, b"")
     };
-    let refused = coordinator("upper-sorbian-7").wait().exits(1, &["authentication failed"]);
+    let refused = coordinator("upper-sorbian-7", "root").wait().exits(1, &["authentication failed"]);
     assert!(!refused.stderr.contains("sorbian"));
-    let mut leader = coordinator(PASSWORD);
+    let mut leader = coordinator(PASSWORD, "root");
     leader.run_until("it leads", |leader| leader.stderr().contains("leading the cluster"));
     let id = sandbox.run(&format!("submit {MONO} --coordinator {listen}")).ok().stdout;
     assert_eq!(sandbox.run(&format!("status {id} --json --coordinator {listen}")).ok().json()["state"], "queued");
     assert!(!leader.stderr().contains("sorbian"));
+    leader.signal(Signal::TERM);
+    leader.wait().ok();
+    coordinator(PASSWORD, "elsewhere").wait().exits(1, &["the same root"]);
     sandbox.run(&format!("coordinator --root root --listen 127.0.0.1:0 --etcd {url}")).exits(1, &["--etcd-ca"]);
 }

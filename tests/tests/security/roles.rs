@@ -51,6 +51,17 @@ fn credentials_are_private_and_never_overwritten_and_needed_off_loopback() {
     let refused =
         sandbox.run("coordinator --root root --credentials keys/worker.json").exits(1, &["not the coordinator.json"]);
     assert_no_secret(&sandbox, &refused.stderr);
+    for (command, file) in
+        [("coordinator --root root", "coordinator.json"), ("jobs", "reader.token"), ("jobs --help", "reader.json")]
+    {
+        let mut mistaken = sandbox.command(command);
+        mistaken.env("PATOIS_CREDENTIALS", sandbox.read(&format!("keys/{file}")));
+        let outcome = Process::spawn(mistaken, b"").wait();
+        assert_no_secret(&sandbox, &(outcome.stdout + &outcome.stderr));
+    }
+    assert!(
+        !sandbox.run("jobs --coordinator user:hidden@127.0.0.1:1").exits(1, &["no password"]).stderr.contains("hidden")
+    );
     assert!(!sandbox.path("root").exists());
 }
 

@@ -152,6 +152,9 @@ impl Node {
                 if let Report::Condition(condition) = &report {
                     trainer.condition = condition.clone();
                 }
+                if let (Report::Failed { cause, .. }, Some(Running { job, .. })) = (&report, &trainer.running) {
+                    tracing::info!("trainer {slot} failed in job {job}: {cause}");
+                }
                 trainer.running.take_if(|_| report.closes());
                 return Some(message(slot, ticket, &report));
             }
