@@ -185,7 +185,7 @@ fn wrong_settings_and_damage_are_named_and_no_key_is() {
     let reason = cluster.await_worker("keyless", "quarantined")["reason"].to_string();
     assert!(reason.contains("no S3 credentials"), "{reason}");
 
-    // The worker has a whole copy, which must not hide the damage from the others.
+    // The worker has a whole copy, which must not hide the damage in the bucket.
     remote.await_step(&job, 1, 0);
     cluster.run(&format!("pause {job}")).ok();
     let shard = s3.files("stages").into_iter().find(|file| file.ends_with(".tokens")).unwrap();

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -25,6 +26,8 @@ pub struct Desk {
     /// Relative to the root.
     pub(super) run: PathBuf,
     inputs: Vec<Arc<Cached>>,
+    /// Of an outage, since a folder last got through.
+    complained: AtomicBool,
 }
 
 impl Desk {
@@ -41,7 +44,7 @@ impl Desk {
         let inputs = reserve(shelf, bucket.url(), &objects, tell).await?;
         let run = assignment.run.strip_prefix(&assignment.root)?.into();
         let folder = shelf.new_desk().context("cannot write in the worker's --cache")?.keep();
-        let desk = Self { cache, bucket: bucket.clone(), folder, run, inputs };
+        let desk = Self { cache, bucket: bucket.clone(), folder, run, inputs, complained: false.into() };
         fs::create_dir_all(desk.folder.join(&desk.run)).await?;
         let links = Vec::from_iter(objects.iter().zip(&desk.inputs).map(|(object, copy)| desk.link(object, copy)));
         stream::iter(links).buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
@@ -96,6 +99,7 @@ impl Desk {
             let uploads = Vec::from_iter(files.iter().map(|file| self.send(file, file, tell)));
             stream::iter(uploads).buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
         }
+        self.complained.store(false, Relaxed);
         Ok(())
     }
 
@@ -111,7 +115,7 @@ impl Desk {
             }
             upload.finish().await
         };
-        patiently(tell, attempt).await
+        patiently(tell, &self.complained, attempt).await
     }
 
     pub(super) fn discard(&self, folder: &Path) {

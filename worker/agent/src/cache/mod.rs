@@ -7,6 +7,7 @@ mod shelf;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -67,13 +68,15 @@ fn note(tell: &Tell, line: String) {
     tell(Report::Log { line: format!("on {}: {line}", rustix::system::uname().nodename().to_string_lossy()) });
 }
 
-/// Tries again for as long as an outage lasts.
-async fn patiently<T, F: Future<Output = Result<T>>>(tell: &Tell, mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut complained = false;
+/// Tries again for as long as an outage lasts. Transfers that share `complained` tell of it once.
+async fn patiently<T, F>(tell: &Tell, complained: &AtomicBool, mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
     loop {
         match attempt().await {
             Err(error) if error.is::<Outage>() => {
-                if !std::mem::replace(&mut complained, true) {
+                if !complained.swap(true, Relaxed) {
                     note(tell, format!("{error:#}; trying again until it answers"));
                 }
             }
@@ -125,7 +128,7 @@ impl Cache {
             let objects = self.list(&bucket, &inputs, reader).await?;
             Desk::lay(self.clone(), &shelf, &bucket, &assignment, objects, &tell).await
         };
-        patiently(&tell, attempt).await
+        patiently(&tell, &AtomicBool::default(), attempt).await
     }
 
     async fn bucket(&self, root: &Path) -> Result<Bucket> {
