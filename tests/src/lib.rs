@@ -112,6 +112,8 @@ impl Sandbox {
         command.args(wrapper).arg(binary("patois"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
         command.env_remove("PATOIS_CREDENTIALS").env_remove("PATOIS_LOG_FORMAT");
+        // Without keys, an S3 client would ask the cloud's metadata service for some.
+        command.env("AWS_METADATA_ENDPOINT", "http://127.0.0.1:1");
         command.env("XDG_CACHE_HOME", self.path("cache"));
         // Tests run side by side on few cores, where spinning threads would starve each other.
         command.env("OMP_WAIT_POLICY", "passive");

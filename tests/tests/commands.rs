@@ -36,7 +36,7 @@ fn wrong_usage_exits_with_2() {
         ("translate run --from a --to b --beam 0", "--beam"),
         ("bench everything", "unmt"),
         ("score --ref -", "standard input"),
-        ("coordinator --root s3://bucket", "folder"),
+        ("coordinator --root root --max-upload lots", "--max-upload"),
     ] {
         assert_eq!(sandbox.run(arguments).exits(2, &[phrase]).stdout, "");
     }

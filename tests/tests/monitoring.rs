@@ -187,7 +187,11 @@ fn prometheus_follows_jobs_through_a_fault_and_a_failover_and_fills_both_dashboa
     prometheus.await_true(&format!(r#"patois_checkpoint_pause_seconds{{run="{job}"}} > 0"#));
     prometheus.await_true(&format!(r#"count(patois_phase_seconds_total{{run="{job}"}} > 0) == 6"#));
     prometheus.await_true(&format!(r#"0 < patois_model_flop_utilisation_ratio{{run="{job}"}} < 1"#));
-    workers[1].trainer().kill();
+    // Time is booked a few times a second, so the fault must last for a while.
+    let victim = workers[1].trainer();
+    victim.signal(Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    victim.kill();
     job.await_successor(generation, 2);
     prometheus.await_true(&format!(r#"patois_restarts_total{{run="{job}", cause="crash"}} == 1"#));
     prometheus.await_true(&format!(r#"patois_lost_seconds_total{{run="{job}", cause="recovery"}} > 0"#));

@@ -1,5 +1,7 @@
 //! What every trainer and every unfinished job is at, for the metrics.
 
+use std::collections::HashMap;
+
 use patois_job::Mode;
 use patois_proto::State;
 use patois_proto::trainer::Condition;
@@ -74,7 +76,14 @@ impl Core {
     }
 
     pub fn occupations(&self) -> impl Iterator<Item = (Slot, Occupation<'_>)> {
-        self.trainers.keys().map(|&slot| (slot, self.occupation(slot)))
+        // A trainer that keeps a job's state until the rest of its gang is ready is not idle.
+        let gathering = self.jobs.values().filter(|job| job.wait == Some(Wait::NotFree));
+        let gathering =
+            HashMap::<_, _>::from_iter(gathering.filter_map(|job| Some((&job.opened()?.stage.key, job.id()))));
+        self.trainers.keys().map(move |&slot| match self.held_by(slot).and_then(|held| gathering.get(&held.key)) {
+            Some(job) => (slot, Occupation::Between { job, broken: false }),
+            None => (slot, self.occupation(slot)),
+        })
     }
 
     fn occupation(&self, slot: Slot) -> Occupation<'_> {

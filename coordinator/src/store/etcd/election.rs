@@ -38,7 +38,7 @@ impl Candidate {
         }
         let advise = |error| {
             StoreError(format!(
-                "cannot use etcd at {} ({error}); start it, or correct the --etcd flags",
+                "cannot use etcd at {} ({error}); start it, or correct --etcd and the flags that go with it",
                 urls.join(", ")
             ))
         };
