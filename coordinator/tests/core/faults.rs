@@ -114,7 +114,7 @@ fn a_full_disk_pauses_the_job_and_its_state_is_kept_from_other_work() {
 #[test]
 fn a_damaged_shard_is_made_again_and_training_loses_no_step() {
     let mut world = World::training(&[2]);
-    fail_next(&mut world, Fault::Damaged("/root/stages/prepare-prepare1/00000.tokens".into()));
+    fail_next(&mut world, Fault::Damaged("/storage/stages/prepare-prepare1/00000.tokens".into()));
     world.finish("a");
     assert!(world.logged("so prepare runs again"));
     assert_eq!(world.history.iter().filter(|given| given.stage == "prepare").count(), 2 * TASKS as usize);
@@ -124,15 +124,15 @@ fn a_damaged_shard_is_made_again_and_training_loses_no_step() {
 #[test]
 fn damage_that_no_stage_can_mend_fails_the_job() {
     let mut world = World::training(&[1]);
-    fail_next(&mut world, Fault::Damaged("/root/uploads/text".into()));
+    fail_next(&mut world, Fault::Damaged("/storage/uploads/text".into()));
     assert_eq!(world.status("a").state, State::Failed);
 
     let mut world = World::training(&[1]);
     for _ in 0..RESTART_BUDGET {
-        fail_next(&mut world, Fault::Damaged("/root/stages/prepare-prepare1/00000.tokens".into()));
+        fail_next(&mut world, Fault::Damaged("/storage/stages/prepare-prepare1/00000.tokens".into()));
         world.run_to_next_gang("a");
     }
-    fail_next(&mut world, Fault::Damaged("/root/stages/prepare-prepare1/00000.tokens".into()));
+    fail_next(&mut world, Fault::Damaged("/storage/stages/prepare-prepare1/00000.tokens".into()));
     assert!(world.status("a").reason.contains("gave up"));
 }
 

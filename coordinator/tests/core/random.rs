@@ -92,7 +92,7 @@ fn disturb(world: &mut World, kind: usize, jobs: &Jobs) {
 fn fail_by_itself(world: &mut World, place: Place) {
     let Some(stage) = world.run(place).map(|run| run.stage.clone()) else { return };
     let step = world.trainer(place).held.as_ref().map(|held| held.step + 1);
-    let shard = format!("/root/stages/prepare-{}/00000.tokens", stage.key.replace("train", "prepare"));
+    let shard = format!("/storage/stages/prepare-{}/00000.tokens", stage.key.replace("train", "prepare"));
     match (world.random.random_range(0..8), step.filter(|_| stage.name == "train")) {
         (0, _) => world.fail(place, Fault::Hopeless),
         (1, _) => world.fail(place, Fault::Memory),
