@@ -39,7 +39,8 @@ pub(crate) struct Passage {
     pub(crate) bytes: Vec<u8>,
 }
 
-pub(crate) fn read_passages(path: &Path) -> Result<impl Iterator<Item = Result<Passage>> + Send + use<>> {
+/// The bytes of a file, unpacked if it is compressed. `-` is standard input.
+pub fn open_bytes(path: &Path) -> Result<Box<dyn Read + Send>> {
     let name = name(path);
     let source: Box<dyn Read + Send> = if path == Path::new("-") {
         Box::new(io::stdin())
@@ -47,7 +48,11 @@ pub(crate) fn read_passages(path: &Path) -> Result<impl Iterator<Item = Result<P
         ensure!(!path.is_dir(), "{name} is a directory: name a text file in it");
         Box::new(File::open(path).map_err(|error| anyhow!("cannot open {name}: {error}: check the path"))?)
     };
-    let text = decompressed(source).with_context(|| format!("cannot read {name}"))?;
+    decompressed(source).with_context(|| format!("cannot read {name}"))
+}
+
+pub(crate) fn read_passages(path: &Path) -> Result<impl Iterator<Item = Result<Passage>> + Send + use<>> {
+    let (name, text) = (name(path), open_bytes(path)?);
     let (file, mut next_line) = (Arc::<str>::from(name), 1);
     Ok(Blocks::up_to(text, MAX_LINE_BYTES).map(move |block| {
         let first_line = next_line;

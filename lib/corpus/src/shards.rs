@@ -9,7 +9,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytemuck::{cast_slice, try_cast_slice};
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
@@ -148,9 +148,7 @@ struct Shard {
 impl Shard {
     fn open(path: &Path) -> Result<Self> {
         let file = open_stored(path)?;
-        // SAFETY: a shard is never changed in place; a new one replaces it by a rename.
-        #[allow(unsafe_code)]
-        let map = unsafe { Mmap::map(&file) }.with_context(|| format!("cannot map {}", path.display()))?;
+        let map = crate::map_file(&file, path)?;
         let header = map.get(..HEADER_BYTES).ok_or_else(|| damaged(path, "it is truncated"))?;
         let &[MAGIC, version] = cast_slice(header) else { return Err(damaged(path, "it is not a token shard")) };
         match (Self::from_footer(path, map), version) {
