@@ -38,7 +38,7 @@ impl Garbage {
         }
         let used = BTreeSet::from_iter(finished.iter().map(Stage::folder).chain(unfinished.iter().cloned()));
         let uploads_of = |job: &&JobRecord| {
-            Vec::from_iter(job.submission.job.files().iter().filter_map(|file| as_upload(storage, file)))
+            Vec::from_iter(job.submission.files().iter().filter_map(|file| as_upload(storage, file)))
         };
         let needed = BTreeSet::from_iter(kept.iter().flat_map(uploads_of));
         let uploads = BTreeSet::from_iter(old.iter().flat_map(uploads_of).filter(|upload| !needed.contains(upload)));

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
-use patois_job::Submission;
+use patois_job::{Length, Submission};
 use patois_proto::cluster::{Collected, StoredCheckpoint, WorkerStatus};
 use patois_proto::rpc::from_worker::Message;
 use patois_proto::rpc::{CollectRequest, FromWorker, LogPage, Probed, ToWorker, TrainerReport};
@@ -99,7 +99,8 @@ impl Handle {
         self.status(id)
     }
 
-    pub async fn submit(&self, submission: Submission) -> Result<Status> {
+    pub async fn submit(&self, mut submission: Submission) -> Result<Status> {
+        submission.earlier.clear();
         let size = serde_json::to_vec(&submission).map_err(invalid)?.len();
         if size > SUBMISSION_LIMIT {
             return Err(invalid(format!(
@@ -107,7 +108,26 @@ impl Handle {
             )));
         }
         let id = job_id(&submission).map_err(invalid)?;
+        submission.earlier = self.earlier(&id, &submission).await?;
         self.change(&id, Event::Submit { id: id.clone(), submission: Box::new(submission) }).await
+    }
+
+    /// The lengths from which the job carries on. A known job keeps those that it has.
+    async fn earlier(&self, id: &str, new: &Submission) -> Result<Vec<Length>> {
+        if let Ok(known) = self.submission(id) {
+            return Ok(known.earlier);
+        }
+        // This only narrows the search: their stages on storage show whether they did the same work.
+        let is_alike = |Submission { job, digests, .. }: &&Submission| {
+            (digests, job.seed, &job.model, &job.train) == (&new.digests, new.job.seed, &new.job.model, &new.job.train)
+        };
+        let finished: Vec<_> = {
+            let core = self.core()?;
+            let done = core.records().filter(|record| record.status.state == State::Done);
+            done.map(|record| &record.submission).filter(is_alike).map(Submission::lengths).collect()
+        };
+        let (storage, planner, id, new) = (self.storage.clone(), self.planner, id.to_owned(), new.clone());
+        blocking(move || storage.earlier(planner, &id, &new, finished)).await.map_err(internal)
     }
 
     pub fn status(&self, id: &str) -> Result<Status> {

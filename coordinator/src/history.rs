@@ -20,7 +20,7 @@ pub struct History {
     /// The job's outline. It is not stored.
     pub stages: Vec<String>,
     pub curves: Vec<Curve>,
-    /// The latest of each stage.
+    /// Of each stage, the latest validation and the latest back-translations.
     pub validations: Vec<Validation>,
 }
 
@@ -59,7 +59,8 @@ impl History {
     }
 
     fn renew(&mut self, new: &[Validation]) {
-        self.validations.retain(|old| new.iter().all(|new| new.stage != old.stage));
+        let kind = |it: &Validation| (it.stage.clone(), it.is_of_fixed_text());
+        self.validations.retain(|old| new.iter().all(|new| kind(new) != kind(old)));
         self.validations.extend_from_slice(new);
     }
 

@@ -1,5 +1,6 @@
 //! The root, as far as the coordinator reads and writes it. Paths are relative to it, and every call blocks.
 
+mod earlier;
 mod folder;
 mod logs;
 mod medium;

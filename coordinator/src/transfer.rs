@@ -1,6 +1,5 @@
 //! The coordinator's end of uploads and downloads.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -28,7 +27,7 @@ pub fn is_plain(word: &str) -> bool {
     word.len() <= 100 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-pub fn read_chunk(file: &mut File) -> io::Result<Option<Vec<u8>>> {
+pub fn read_chunk(file: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
     let mut chunk = Vec::new();
     Ok((file.take(CHUNK as u64).read_to_end(&mut chunk)? > 0).then_some(chunk))
 }
@@ -68,7 +67,7 @@ pub fn locate(storage: &Storage, name: &FileName) -> Result<Location> {
 /// A job reads only what was uploaded. Training text that has been cleaned already is not read again.
 pub fn check_uploaded(storage: &Storage, submission: &Submission) -> Result<()> {
     let mut lacking = Vec::new();
-    for path in submission.job.files() {
+    for path in submission.files() {
         let outside = || invalid(format!("{} lies outside the root's uploads; use `patois submit`", path.display()));
         if !is_uploaded(storage, &as_upload(storage, &path).ok_or_else(outside)?)? {
             lacking.push(path);
@@ -76,7 +75,7 @@ pub fn check_uploaded(storage: &Storage, submission: &Submission) -> Result<()> 
     }
     let is_cleaned = !lacking.is_empty()
         && storage.trail(Planner::PREPARATION, submission).is_ok_and(|(stages, _)| !stages.is_empty());
-    match lacking.iter().find(|path| !is_cleaned || submission.job.validates_on(path)) {
+    match lacking.iter().find(|path| !is_cleaned || submission.reads_after_cleaning(path)) {
         Some(path) => Err(tonic::Status::failed_precondition(format!(
             "{} has not been uploaded; use `patois submit`",
             path.display()

@@ -159,3 +159,18 @@ tests:
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="PatoisModelIsCopying", run="copies"}', value: 1 }
+
+  - name: a model that goes on writing the wrong language alerts, and one that only begins so does not
+    interval: 1m
+    input_series:
+      - *leader
+      - { series: 'patois_wrong_language_ratio{run="strays", from="dsb", to="hsb"}', values: 0.7x30 }
+      - { series: 'patois_job_training{run="strays"}', values: 1x30 }
+      - { series: 'patois_wrong_language_ratio{run="learns", from="dsb", to="hsb"}', values: 0.7x9 0.1x20 }
+      - { series: 'patois_job_training{run="learns"}', values: 1x30 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 14m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="PatoisWrongLanguage", run="strays"}', value: 1 }

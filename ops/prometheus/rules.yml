@@ -79,7 +79,7 @@ groups:
 
       - alert: PatoisModelIsCopying
         expr: |
-          max by (run, from, to) (patois_copy_ratio{text="training"}) > 0.8
+          max by (run, from, to) (patois_copy_ratio) > 0.8
           and on (run) patois_job_training == 1
         for: 15m
         labels: { severity: warning }
@@ -88,3 +88,15 @@ groups:
             Job {{ $labels.run }} leaves {{ $value | humanizePercentage }} of sentences unchanged
             from {{ $labels.from }} to {{ $labels.to }}.
           runbook: docs/runbook.md#patoismodeliscopying
+
+      - alert: PatoisWrongLanguage
+        expr: |
+          max by (run, from, to) (patois_wrong_language_ratio) > 0.5
+          and on (run) patois_job_training == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Job {{ $labels.run }} writes {{ $value | humanizePercentage }} of its translations
+            from {{ $labels.from }} to {{ $labels.to }} in another language.
+          runbook: docs/runbook.md#patoiswronglanguage

@@ -55,17 +55,31 @@ pub enum Phase {
     Reduction,
     Optimiser,
     Checkpoint,
+    Validation,
 }
 
 impl Phase {
-    pub const ALL: [Self; 6] =
-        [Self::Data, Self::Generation, Self::ForwardBackward, Self::Reduction, Self::Optimiser, Self::Checkpoint];
+    pub const ALL: [Self; 7] = [
+        Self::Data,
+        Self::Generation,
+        Self::ForwardBackward,
+        Self::Reduction,
+        Self::Optimiser,
+        Self::Checkpoint,
+        Self::Validation,
+    ];
 }
 
 /// How a model translates in one direction. Back-translations have no references, and so no scores.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
     pub stage: String,
+    /// Of the training stage.
+    pub step: u64,
+    /// Unix seconds.
+    pub time: f64,
+    /// If there are any, the model is the average of these steps' weights.
+    pub averaged: Vec<u64>,
     pub from: String,
     pub to: String,
     pub bleu: Option<f64>,
@@ -78,7 +92,37 @@ pub struct Validation {
     pub copy_chrf: Option<f64>,
     /// The share of sentences that came out unchanged.
     pub copy_rate: f64,
+    /// The share that came out in another of the job's languages.
+    pub wrong_language_rate: Option<f64>,
+    /// Of the source language's own text, translated there and back. A copier has 100.
+    pub round_trip_bleu: Option<f64>,
+    /// Its mean over the directions picks a stage's best weights.
+    pub criterion: Option<f64>,
     pub samples: Vec<Sample>,
+}
+
+impl Validation {
+    /// Between close varieties, many sentences rightly stay as they are. ops/prometheus/rules.yml has both limits too.
+    const MOST_COPIES: f64 = 0.8;
+    const MOST_IN_A_WRONG_LANGUAGE: f64 = 0.5;
+
+    /// Whether it is a validation, and not a look at back-translations.
+    pub fn is_of_fixed_text(&self) -> bool {
+        self.wrong_language_rate.is_some()
+    }
+
+    /// What is wrong with the directions of one validation; empty if nothing is.
+    pub fn alarm(directions: &[Self]) -> String {
+        let fault = |Self { from, to, copy_rate, wrong_language_rate, .. }: &Self| {
+            let wrong = wrong_language_rate.filter(|&rate| rate > Self::MOST_IN_A_WRONG_LANGUAGE);
+            let (rate, what) = match *copy_rate > Self::MOST_COPIES {
+                true => (*copy_rate, "copies of their source"),
+                false => (wrong?, "in the wrong language"),
+            };
+            Some(format!("from {from} to {to}, {:.0}% of the translations are {what}", 100.0 * rate))
+        };
+        Vec::from_iter(directions.iter().filter_map(fault)).join("; ")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

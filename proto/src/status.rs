@@ -51,6 +51,8 @@ impl fmt::Display for State {
 pub struct Status {
     pub id: String,
     pub state: State,
+    /// The first two are the direction that trains most.
+    pub languages: Vec<String>,
     /// Why it waits, or why it failed; empty when all is well.
     pub reason: String,
     /// The name of the current stage, or of the one at which the job ended.
@@ -71,6 +73,8 @@ pub struct Status {
     pub priority: i32,
     /// The trainer for which the rest of its gang keeps waiting, or empty.
     pub straggler: String,
+    /// Says so if the latest validation found mostly copies or the wrong language; else empty.
+    pub alarm: String,
     /// The current gang's latest report.
     pub progress: Option<Progress>,
 }
@@ -80,6 +84,7 @@ impl From<Status> for JobStatus {
         Self {
             id: status.id,
             state: status.state.names().1.into(),
+            languages: status.languages,
             reason: status.reason,
             stage: status.stage,
             stage_number: status.stage_number,
@@ -92,6 +97,7 @@ impl From<Status> for JobStatus {
             restarts: status.restarts,
             priority: status.priority,
             straggler: status.straggler,
+            alarm: status.alarm,
             progress_json: status.progress.and_then(|latest| serde_json::to_string(&latest).ok()).unwrap_or_default(),
         }
     }
@@ -102,6 +108,7 @@ impl From<JobStatus> for Status {
         Self {
             state: State::ALL.into_iter().find(|state| state.names().1 == status.state()).unwrap_or_default(),
             id: status.id,
+            languages: status.languages,
             reason: status.reason,
             stage: status.stage,
             stage_number: status.stage_number,
@@ -114,6 +121,7 @@ impl From<JobStatus> for Status {
             restarts: status.restarts,
             priority: status.priority,
             straggler: status.straggler,
+            alarm: status.alarm,
             progress: serde_json::from_str(&status.progress_json).ok(),
         }
     }

@@ -130,7 +130,7 @@ fn the_alerts_fire_when_they_should_and_each_has_a_test_and_a_runbook() {
     let [rules, tests, runbook] =
         ["ops/prometheus/rules.yml", "ops/prometheus/rules.test.yml", "docs/runbook.md"].map(read);
     let alerts = Vec::from_iter(rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")));
-    assert_eq!(alerts.len(), 9);
+    assert_eq!(alerts.len(), 10);
     for alert in alerts {
         assert!(tests.contains(&format!("alertname=\"{alert}\"")), "{alert}");
         assert!(runbook.contains(&format!("## {alert}\n")), "{alert}");
@@ -181,11 +181,11 @@ fn prometheus_follows_jobs_through_a_fault_and_a_failover_and_fills_both_dashboa
     assert_eq!(of_short("sum", "patois_loss"), Some(rows[rows.len() - 1].loss));
     assert_eq!(of_short("count", "patois_validation_score"), Some(8.0));
 
-    let id = user(&format!("submit {ENDLESS} --min-workers 2"));
+    let id = user(&format!("submit {ENDLESS} --min-workers 2 --set validation.every=50 --set validation.lines=10"));
     let job = Job { folder: sandbox.path(format!("root/runs/{id}")), id };
     let generation = job.await_steps(2);
     prometheus.await_true(&format!(r#"patois_checkpoint_pause_seconds{{run="{job}"}} > 0"#));
-    prometheus.await_true(&format!(r#"count(patois_phase_seconds_total{{run="{job}"}} > 0) == 6"#));
+    prometheus.await_true(&format!(r#"count(patois_phase_seconds_total{{run="{job}"}} > 0) == 7"#));
     prometheus.await_true(&format!(r#"0 < patois_model_flop_utilisation_ratio{{run="{job}"}} < 1"#));
     // Time is booked a few times a second, so the fault must last for a while.
     let victim = workers[1].trainer();

@@ -206,7 +206,9 @@ impl Trainer {
             self.say(Report::Saved(Checkpoint { folder: folder.clone(), step, generation, last }));
         }
         if last && is_whole {
-            self.close(Report::Done { output: json!(TrainReport { checkpoint: folder, seconds }) });
+            self.close(Report::Done {
+                output: json!(TrainReport { checkpoint: folder, seconds, step: steps, chosen: vec![steps] }),
+            });
         } else if stopped {
             self.close(Report::Stopped);
         }

@@ -6,6 +6,7 @@ use patois_proto::cluster::DeviceKind;
 use patois_proto::trainer::{Checkpoint, Condition, Fault, Held, Member, Progress, Report, Role};
 
 use super::faults::Failure;
+use super::job::last_step;
 use super::links::Probe;
 use super::{Committed, Core, Effect, JobKey, Order, Part, Slot};
 
@@ -228,7 +229,8 @@ impl Core {
         let Some(gang) = open.gang.take() else { return };
         open.watch.stop(now);
         if !open.outputs.is_empty() {
-            self.job(job).record.status.step = gang.steps;
+            let last_step = last_step(open.outputs.values());
+            self.job(job).record.status.step = last_step.unwrap_or(gang.steps);
             return self.finish(job);
         }
         let name = open.stage.name.clone();

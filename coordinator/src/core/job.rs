@@ -113,6 +113,11 @@ impl Job {
     }
 }
 
+/// Of a gang that has finished, which it may have done early.
+pub fn last_step<'a>(outputs: impl IntoIterator<Item = &'a Value>) -> Option<u64> {
+    outputs.into_iter().next()?["step"].as_u64()
+}
+
 pub fn task_count(mode: Mode) -> u32 {
     match mode {
         Mode::Map { tasks } => tasks,
@@ -157,7 +162,10 @@ impl Core {
         let Phase::Surveying(stage) = phase else { return };
         let (stage, status) = (stage.clone(), &mut record.status);
         if let Some(earlier) = survey.finished.filter(|_| stage.mode != Mode::Publish) {
-            (status.step, status.tasks_done) = (status.steps, status.tasks);
+            if let Mode::Gang { steps } = stage.mode {
+                status.step = last_step(&earlier.outputs).unwrap_or(steps);
+            }
+            status.tasks_done = status.tasks;
             finished.push(earlier);
             *phase = Phase::Between;
             return self.log(job, format!("{}: already done, so it is reused", stage.name));

@@ -36,7 +36,8 @@ impl Core {
             Some(_) => return,
         };
         let (stages, priority) = ((self.planner.outline)(&submission.job).len() as u32, submission.job.priority);
-        let status = Status { id, stages, priority, ..Status::default() };
+        let languages = submission.job.languages_by_direction();
+        let status = Status { id, languages, stages, priority, ..Status::default() };
         let job = self.add(JobRecord { order: self.next_order(), ended: None, submission, status });
         self.save(job);
         self.announce(Some(job), line.into());

@@ -1,7 +1,7 @@
 //! What trainers say.
 
 use patois_proto::Status;
-use patois_proto::trainer::{Fault, Report};
+use patois_proto::trainer::{Fault, Report, Validation};
 
 use super::faults::Failure;
 use super::job::task_count;
@@ -37,6 +37,9 @@ impl Core {
                 self.effects.push(Effect::Progressed { job, stage, slot, ticket, rank, progress });
             }
             (Report::Sampled(validations), Part::Member(0)) => {
+                if validations.iter().any(Validation::is_of_fixed_text) {
+                    self.job(job).record.status.alarm = Validation::alarm(&validations);
+                }
                 self.effects.push(Effect::Sampled { job: self.jobs[&job].id().into(), validations });
             }
             _ => {}

@@ -38,6 +38,7 @@ impl Heading {
             Phase::Data => Data,
             Phase::Reduction => Reduction,
             Phase::Checkpoint => Checkpoint,
+            Phase::Validation => Tasks,
         }
     }
 }

@@ -24,7 +24,7 @@ pub struct Run {
     pub saved: f64,
     stepped: f64,
     latest: Progress,
-    /// The latest of each direction, with scores and without.
+    /// The latest of each direction, of validation and of back-translation.
     validations: BTreeMap<(String, String, bool), Validation>,
 }
 
@@ -46,8 +46,14 @@ impl Run {
     }
 
     pub fn validated(&mut self, validations: &[Validation]) {
-        let entry = |it: &Validation| ((it.from.clone(), it.to.clone(), it.bleu.is_some()), it.clone());
-        self.validations.extend(validations.iter().map(entry));
+        for new in validations {
+            let latest =
+                self.validations.entry((new.from.clone(), new.to.clone(), new.is_of_fixed_text())).or_default();
+            // A validation stage scores the weights that the last criterion was of, and has none itself.
+            let (criterion, round_trip_bleu) =
+                (new.criterion.or(latest.criterion), new.round_trip_bleu.or(latest.round_trip_bleu));
+            *latest = Validation { criterion, round_trip_bleu, ..new.clone() };
+        }
     }
 
     /// For time in a gang that makes no steps.
@@ -62,12 +68,25 @@ impl Run {
         let pause = self.latest.checkpoint_pause_seconds;
         sheet.gauge("checkpoint_pause_seconds", &[], pause, "How long the latest checkpoint held training up.");
         self.publish_standing(sheet);
-        for ((from, to, scored), validation) in &self.validations {
+        for ((from, to, validated), validation) in &self.validations {
             let direction = [("from", from.as_str()), ("to", to.as_str())];
-            let labels = [&direction[..], &[("text", if *scored { "validation" } else { "training" })]].concat();
+            let labels = [&direction[..], &[("text", if *validated { "validation" } else { "training" })]].concat();
             sheet.gauge("copy_ratio", &labels, validation.copy_rate, "The share of sentences that came out unchanged.");
-            let Validation { bleu, chrf, copy_bleu, copy_chrf, .. } = *validation;
-            for (metric, scores) in [("bleu", [bleu, copy_bleu]), ("chrf", [chrf, copy_chrf])] {
+            if let Some(rate) = validation.wrong_language_rate {
+                let help = "The share of translations that are in another of the job's languages.";
+                sheet.gauge("wrong_language_ratio", &direction, rate, help);
+            }
+            let Validation { bleu, chrf, copy_bleu, copy_chrf, round_trip_bleu, criterion, .. } = *validation;
+            if let Some(criterion) = criterion {
+                sheet.gauge(
+                    "validation_criterion",
+                    &direction,
+                    criterion,
+                    "What picks the best weights, from 0 to 100.",
+                );
+            }
+            let round_trip = ("round_trip_bleu", [round_trip_bleu, None]);
+            for (metric, scores) in [("bleu", [bleu, copy_bleu]), ("chrf", [chrf, copy_chrf]), round_trip] {
                 for (system, score) in ["model", "copy"].into_iter().zip(scores) {
                     let Some(score) = score else { continue };
                     let labels = [&direction[..], &[("metric", metric), ("system", system)]].concat();

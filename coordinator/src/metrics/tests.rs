@@ -28,7 +28,7 @@ impl Leader {
         let trainer = NodeTrainer { kind: DeviceKind::Cpu, condition: Condition::Ready(None), running: None };
         leader.send(Event::Joined { worker: 0, node: Node { trainers: vec![trainer; 2], ..Node::default() } });
         let job = Job { workers: Some(min_workers), min_workers: Some(min_workers), ..Job::default() };
-        let submission = Box::new(Submission { job, digests: Default::default() });
+        let submission = Box::new(Submission { job, ..Default::default() });
         leader.send(Event::Submit { id: "a".into(), submission });
         leader.wait(0.0);
         leader

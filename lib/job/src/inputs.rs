@@ -42,6 +42,7 @@ impl Work {
             }
             Self::Lexicon { pairs, .. } => inputs.extend(pairs.get(task).iter().flat_map(|pair| &pair.1).map(corpus)),
             Self::Tokenizer { samples, .. } => inputs.extend(samples.iter().map(corpus)),
+            Self::Init { files, samples } => inputs.extend(files.iter().map(file).chain(samples.iter().map(corpus))),
             Self::Encode { tokenizer, parts } => {
                 if let Some((part, shards)) = Part::of_task(parts, task) {
                     inputs.extend([file(tokenizer), Input::Text(part.cleaned.clone(), shards)]);
@@ -55,6 +56,10 @@ impl Work {
             Self::Train(training) => {
                 inputs.insert(file(&training.text.tokenizer));
                 inputs.extend(shards(training).filter(|_| reader != Reader::Saver));
+                if let Some(validation) = training.validation.as_ref().filter(|_| reader != Reader::Saver) {
+                    inputs.extend(validation.sets.iter().flat_map(|set| set.values()).map(file));
+                    inputs.extend(validation.own_text.iter().flat_map(|text| &text.shards).map(file));
+                }
                 inputs.extend(match reader {
                     Reader::Loader(Some(checkpoint)) => Some(Input::Folder(checkpoint.into())),
                     Reader::Loader(None) => training.start.clone().map(Input::Model),
@@ -75,6 +80,11 @@ impl Work {
         match self {
             Self::Clean { corpora, .. } => corpora.iter_mut().flat_map(|corpus| &mut corpus.sides).flatten().collect(),
             Self::Validate { sets, .. } => sets.iter_mut().flat_map(|set| set.values_mut()).collect(),
+            Self::Init { files, .. } => files.iter_mut().collect(),
+            Self::Train(training) => {
+                let sets = training.validation.iter_mut().flat_map(|validation| &mut validation.sets);
+                sets.flat_map(|set| set.values_mut()).collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -5,14 +5,23 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, Work};
+use crate::{Job, Length, Work};
 
 /// A checked job, with absolute paths that the workers can read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
     pub job: Job,
     /// A hash of the content of every file that the job names. Stage keys use it, never the path.
     pub digests: BTreeMap<PathBuf, String>,
+    /// The sorted hashes of the validation and test lines that the training text has too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_out: Vec<u64>,
+    /// The [`crate::START_FILES`] of the job's `init_from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<[PathBuf; 3]>,
+    /// The lengths at which this work has finished before, and from which it carries on. The coordinator finds them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Length>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

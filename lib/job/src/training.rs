@@ -4,25 +4,35 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Objective, Optimiser, Precision, Schedule};
+use crate::{Objective, Optimiser, Precision, Schedule, Validating};
 
 /// Rows of the position table. A sentence and its end mark must fit.
 pub const POSITIONS: usize = 256;
 /// Steps whose back-translations are generated together.
 pub const DEFAULT_POOL: u64 = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub width: usize,
     /// In each stack.
     pub layers: usize,
     pub heads: usize,
+    /// The width within a feed-forward layer.
+    pub feed_forward: usize,
+    pub norm_epsilon: f64,
 }
 
 impl Shape {
+    /// Of every model but an imported one.
+    pub const NORM_EPSILON: f64 = 1e-5;
+
+    pub const fn new(width: usize, layers: usize, heads: usize) -> Self {
+        Self { width, layers, heads, feed_forward: 4 * width, norm_epsilon: Self::NORM_EPSILON }
+    }
+
     /// Of the two stacks, without the tables.
     pub fn parameters(&self) -> u64 {
-        (28 * self.width * self.width * self.layers) as u64
+        ((12 * self.width + 4 * self.feed_forward) * self.width * self.layers) as u64
     }
 }
 
@@ -44,6 +54,7 @@ pub struct Training {
     pub pool: u64,
     /// Masked-language sentences are joined up to this many tokens.
     pub window: usize,
+    pub validation: Option<Validating>,
 }
 
 impl Training {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Aligned, Finished, Job, Training};
+use crate::{Aligned, Finished, Job, Length, Training};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +16,9 @@ pub enum Work {
         corpora: Vec<RawCorpus>,
         max_words: usize,
         shard_lines: usize,
+        /// [`crate::Submission::held_out`]. Without overlap, held-out text leaves the stage's key as it is.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        held_out: Vec<u64>,
     },
     /// A task for each pair, which writes a file of its name. Reports [`LexiconReport`].
     Lexicon {
@@ -26,6 +29,12 @@ pub enum Work {
     Tokenizer {
         samples: Vec<Sample>,
         vocabulary: usize,
+    },
+    /// Copies the model of `init_from` into [`crate::MODEL_FOLDER`]. Reports [`crate::StartModel`], whose alphabet has
+    /// gained that of the samples.
+    Init {
+        files: [PathBuf; 3],
+        samples: Vec<Sample>,
     },
     /// The [`Part::tasks`] of each part, which write a [`shard_file`] for each shard. Reports [`EncodeReport`].
     Encode {
@@ -47,6 +56,7 @@ pub enum Work {
         checkpoint: PathBuf,
         job: Box<Job>,
         stages: Vec<Finished>,
+        earlier: Vec<Length>,
     },
 }
 
@@ -54,7 +64,13 @@ pub const TOKENIZER_FILE: &str = "tokenizer.json";
 /// A checkpoint or a model counts only while it has this file, so it is written last and removed first.
 pub const MANIFEST_FILE: &str = "manifest.json";
 pub const OPTIMISER_FILE: &str = "optimiser.safetensors";
+pub const WEIGHTS_FILE: &str = "weights.safetensors";
+/// Of checkpoints and models.
+pub const MODEL_VERSION: u64 = 1;
 pub const METRICS_FILE: &str = "metrics.jsonl";
+pub const VALIDATION_FILE: &str = "validation.jsonl";
+pub const RESOLVED_FILE: &str = "resolved.json";
+pub const TENSORBOARD_FOLDER: &str = "tensorboard";
 
 pub fn shard_file(folder: &Path, shard: u32) -> PathBuf {
     folder.join(format!("{shard:05}.tokens"))
@@ -165,4 +181,8 @@ pub struct TrainReport {
     pub checkpoint: PathBuf,
     /// Spent on the steps that count, over all attempts.
     pub seconds: f64,
+    /// The last one, which comes before the stage's length if it stopped early.
+    pub step: u64,
+    /// The steps whose weights, or their average, are the result.
+    pub chosen: Vec<u64>,
 }

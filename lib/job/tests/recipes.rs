@@ -15,13 +15,17 @@ fn submission(text: &str) -> Submission {
     std::fs::write(folder.path().join("job.toml"), text).unwrap();
     let job = Job::load(&folder.path().join("job.toml")).unwrap();
     let digest = |path: PathBuf| (path.clone(), path.file_name().unwrap().to_string_lossy().into_owned());
-    Submission { digests: job.files().into_iter().map(digest).collect(), job }
+    Submission { digests: job.files().into_iter().map(digest).collect(), job, ..Default::default() }
 }
 
 /// Every corpus has `lines`; steps take `slowdown` times what was measured, and other stages a second.
 fn play(text: &str, lines: u64, slowdown: f64) -> Vec<Finished> {
-    let (submission, mut finished) = (submission(text), Vec::new());
-    while let Some(stage) = next_stage(&submission, &finished).unwrap() {
+    play_submission(&submission(text), lines, slowdown)
+}
+
+fn play_submission(submission: &Submission, lines: u64, slowdown: f64) -> Vec<Finished> {
+    let mut finished = Vec::new();
+    while let Some(stage) = next_stage(submission, &finished).unwrap() {
         let (tasks, seconds) = match stage.mode {
             Mode::Map { tasks } => (tasks, 1.0),
             Mode::Gang { steps } => (1, (steps as f64 * STEP_SECONDS * slowdown).max(1.0)),
@@ -38,7 +42,9 @@ fn play(text: &str, lines: u64, slowdown: f64) -> Vec<Finished> {
                 json!({"candidate": 0, "step_seconds": vec![STEP_SECONDS; candidates[0].stages.len()]})
             }
             Work::Train(_) => {
-                json!({"checkpoint": stage.folder().join(format!("{:?}", stage.mode)), "seconds": seconds})
+                let Mode::Gang { steps } = stage.mode else { panic!("{stage:?}") };
+                let checkpoint = stage.folder().join(steps.to_string());
+                json!(TrainReport { checkpoint, seconds, step: steps, chosen: vec![steps] })
             }
             _ => Value::Null,
         };
@@ -112,6 +118,67 @@ fn each_stage_trains_the_recipes_objectives_in_every_direction() {
 fn the_model_grows_with_the_text() {
     let width = |lines| trainings(MONO, lines)[0].shape.width;
     assert_eq!([width(1000), width(10_000), width(20_000_000)], [64, 128, 1024]);
+}
+
+#[test]
+fn a_longer_job_runs_the_shorter_ones_stages_and_then_only_its_last_for_the_time_added() {
+    let with_time = |time: &str| submission(&format!("time = '{time}'\n{MONO}"));
+    let short = with_time("15m");
+    let stored = play_submission(&short, 30_000, 1.0);
+    let stored = &stored[..stored.len() - 1];
+    let trail = |submission: &Submission| {
+        let mut found = Vec::new();
+        while let Some(next) = next_stage(submission, &found)? {
+            match stored.iter().find(|it| (&it.stage.key, it.stage.mode) == (&next.key, next.mode)) {
+                Some(finished) => found.push(finished.clone()),
+                None => return Ok((found, Some(next))),
+            }
+        }
+        Ok((found, None))
+    };
+    let earlier = |submission: &Submission| submission.find_earlier(&[short.lengths()], trail).unwrap();
+    let other_seed = submission(&format!("time = '30m'\nseed = 2\n{MONO}"));
+    for afresh in [with_time("15m"), with_time("10m"), with_time("3h"), other_seed] {
+        assert_eq!(earlier(&afresh), []);
+    }
+    let long = Submission { earlier: earlier(&with_time("30m")), ..with_time("30m") };
+    let (reused, next) = trail(&long).unwrap();
+    let (Mode::Gang { steps: before }, Some(Stage { key, mode: Mode::Gang { steps }, .. })) =
+        (reused[reused.len() - 1].stage.mode, next)
+    else {
+        panic!("{reused:?}")
+    };
+    assert_eq!((&reused[..], &key), (stored, &stored[stored.len() - 1].stage.key));
+    assert!((850.0..=900.0).contains(&((steps - before) as f64 * STEP_SECONDS)), "{before} and then {steps}");
+}
+
+#[test]
+fn validation_fits_its_share_of_any_stage_that_can_afford_it() {
+    for data in [MONO.to_owned(), format!("{PARALLEL}{VALID}")] {
+        let training = trainings(&data, 30_000).pop().unwrap();
+        for steps in [300, 1_000, 3_333, 200_000, 10_000_000] {
+            let plan = training.validation_plan(steps).unwrap();
+            assert!(plan.share <= 0.03 && plan.every <= 5_000 && plan.every < steps, "{plan:?}");
+            assert!(plan.is_due(steps) && !plan.is_due(0));
+            assert_eq!(plan.criterion, if data == MONO { Criterion::RoundTrip } else { Criterion::Bleu });
+        }
+    }
+}
+
+#[test]
+fn by_default_a_plateau_is_stopped_only_once_the_rate_has_decayed_and_a_collapse_sooner() {
+    let stops_at = |settings: &str, curve: [f64; 10]| {
+        let training = trainings(&format!("{MONO}[validation]\n{settings}"), 30_000).pop().unwrap();
+        let plan = training.validation_plan(10_000).unwrap();
+        (1..10).find(|&count| plan.stops(&curve[..count], count as u64 * plan.every))
+    };
+    let plateau = [30.0, 29.0, 28.0, 29.5, 29.0, 28.5, 29.0, 29.5, 29.9, 29.0];
+    let collapse = [30.0, 20.0, 10.0, 5.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+    let late_gain = [30.0, 29.0, 28.0, 29.5, 29.0, 28.5, 29.0, 31.0, 32.0, 33.0];
+    let slow_start = collapse.map(|criterion| criterion / 100.0);
+    assert_eq!([plateau, collapse, late_gain, slow_start].map(|it| stops_at("", it)), [Some(9), Some(6), None, None]);
+    assert_eq!(stops_at("patience = 2", late_gain), Some(3));
+    assert_eq!(stops_at("patience = 0", collapse), None);
 }
 
 #[test]

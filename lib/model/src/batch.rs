@@ -18,6 +18,8 @@ pub struct Sequence {
     pub ids: Vec<u32>,
     pub positions: Vec<u16>,
     pub languages: Vec<u16>,
+    /// The loss of its predictions is also summed under this number, which is below [`crate::TALLIES`].
+    pub tally: u8,
 }
 
 impl Sequence {
@@ -64,6 +66,18 @@ impl Example {
             Self::Pair { target, .. } => target.ids.len(),
             Self::Masked { answers, .. } => answers.len(),
         }
+    }
+
+    /// Of the sequence that is predicted.
+    pub(crate) fn tally(&self) -> usize {
+        let (Self::Pair { target: text, .. } | Self::Masked { text, .. }) = self;
+        text.tally.into()
+    }
+
+    pub fn tallied(mut self, tally: usize) -> Self {
+        let (Self::Pair { target: text, .. } | Self::Masked { text, .. }) = &mut self;
+        text.tally = tally as u8;
+        self
     }
 
     /// The pairs' sources, their targets, and the masked texts.
@@ -169,9 +183,15 @@ pub(crate) fn pack(examples: &[Example], size: Size) -> Vec<i64> {
         predicting.extend(answers.iter().map(|&(place, _)| start + place as i64));
         labels.extend(answers.iter().map(|&(_, id)| i64::from(id)));
     }
+    let (pairs, masked): (Vec<_>, Vec<_>) =
+        examples.iter().partition(|example| matches!(example, Example::Pair { .. }));
+    let each_prediction = |example: &Example| std::iter::repeat_n(example.tally() as i64, example.predictions());
+    let mut tallies: Vec<_> = pairs.into_iter().chain(masked).flat_map(each_prediction).collect();
     labels.resize(size.predictions, NO_LABEL);
     predicting.resize(size.predictions, 0);
-    [encoded.columns.concat(), encoded.offsets, decoded.columns.concat(), decoded.offsets, labels, predicting].concat()
+    tallies.resize(size.predictions, 0);
+    let predictions = [labels, predicting, tallies].concat();
+    [encoded.columns.concat(), encoded.offsets, decoded.columns.concat(), decoded.offsets, predictions].concat()
 }
 
 /// Examples of every objective, for one pass through each stack.
@@ -181,8 +201,9 @@ pub(crate) struct Batch {
     pub target: Option<Target>,
     /// Rows of the encoder's output and then the decoder's that predict; `None` if they are just the decoder's.
     pub predicting: Option<Tensor>,
-    /// One for each predicting row.
+    /// One for each predicting row, as are the tallies.
     pub labels: Tensor,
+    pub tallies: Tensor,
 }
 
 pub(crate) struct Target {
@@ -209,13 +230,12 @@ impl Batch {
         let Size { sources, targets, texts, predictions, .. } = size;
         let (rows, sentences) = (sources.rows + texts.rows, sources.sentences + texts.sentences);
         let mut end = 0;
-        let [encoded, encoded_offsets, decoded, decoded_offsets, labels, predicting] =
-            [3 * rows, sentences + 1, 3 * targets.rows, targets.sentences + 1, predictions, predictions].map(
-                |length| {
+        let [encoded, encoded_offsets, decoded, decoded_offsets, labels, predicting, tallies] =
+            [3 * rows, sentences + 1, 3 * targets.rows, targets.sentences + 1, predictions, predictions, predictions]
+                .map(|length| {
                     end += length;
                     end - length..end
-                },
-            );
+                });
         let part = |range: Range<usize>| numbers.narrow(0, range.start as i64, range.len() as i64);
         let target = (targets.rows > 0).then(|| Target {
             text: Packed::view(&part(decoded), spans(decoded_offsets)),
@@ -223,6 +243,12 @@ impl Batch {
             source_rows: sources.rows as i64,
         });
         let source = Packed::view(&part(encoded), spans(encoded_offsets));
-        Self { source, target, predicting: (texts.rows > 0).then(|| part(predicting)), labels: part(labels) }
+        Self {
+            source,
+            target,
+            predicting: (texts.rows > 0).then(|| part(predicting)),
+            labels: part(labels),
+            tallies: part(tallies),
+        }
     }
 }

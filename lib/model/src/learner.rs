@@ -18,10 +18,12 @@ use crate::pass::Pass;
 use crate::recorded::{Lesson, Recorded};
 use crate::transformer::Transformer;
 
-/// Room after the gradients for the loss, the count of predictions and the caller's own sums, so that one
-/// reduction carries them all.
+/// Room after the gradients for the loss, the count of predictions, the same two for each tally, and the caller's own
+/// sums, so that one reduction carries them all.
 const TAIL: i64 = 64;
-const OWN_SUMS: usize = 2;
+/// Kinds of example whose losses are told apart.
+pub const TALLIES: usize = 8;
+const OWN_SUMS: usize = 2 + 2 * TALLIES;
 
 pub struct Learner {
     pub network: Network,
@@ -51,7 +53,9 @@ impl Lane {
         finished: Option<Mark>,
     ) {
         let pass = Pass::training(hardware.ops, weights, &self.gradients, Dropout { rate: self.dropout, key });
-        let lesson = Lesson { model, pass, loss: self.flat.get(model.parameters.size), smoothing: self.smoothing };
+        let size = model.parameters.size;
+        let (loss, tallies) = (self.flat.get(size), self.flat.narrow(0, size + 2, TALLIES as i64));
+        let lesson = Lesson { model, pass, loss, tallies, smoothing: self.smoothing };
         // The rows of one pass bound its memory. Larger shares are accumulated.
         let shape = model.architecture.shape;
         let most = match hardware.device {
@@ -74,6 +78,8 @@ impl Lane {
 pub struct Reduced {
     /// For each predicted token.
     pub loss: f64,
+    /// The same for each tally that had predictions.
+    pub losses: [Option<f64>; TALLIES],
     /// Before clipping. If it is not finite, the update was skipped.
     pub gradient_norm: f64,
     pub extra: Vec<f32>,
@@ -84,7 +90,9 @@ impl Reduced {
     pub fn read(figures: &Tensor) -> Result<Self> {
         let figures = Vec::<f32>::try_from(figures)?;
         let (gradient_norm, loss) = (f64::from(figures[0]), f64::from(figures[1] / figures[2].max(1.0)));
-        Ok(Self { loss, gradient_norm, extra: figures[1 + OWN_SUMS..].to_vec() })
+        let (sums, counts) = figures[3..].split_at(TALLIES);
+        let losses = std::array::from_fn(|at| (counts[at] > 0.0).then(|| f64::from(sums[at] / counts[at])));
+        Ok(Self { loss, losses, gradient_norm, extra: figures[1 + OWN_SUMS..].to_vec() })
     }
 }
 
@@ -128,8 +136,10 @@ impl Learner {
         if device.is_cuda() {
             tch::manual_seed(key as i64);
         }
-        let predictions = examples.iter().map(Example::predictions).sum::<usize>() as f32;
-        let tail = upload(&Tensor::from_slice(&[&[0.0, predictions], extra].concat()), device);
+        let mut counts = [0.0; TALLIES];
+        examples.iter().for_each(|example| counts[example.tally()] += example.predictions() as f32);
+        let tail = [&[0.0, counts.iter().sum()][..], &[0.0; TALLIES], &counts, extra].concat();
+        let tail = upload(&Tensor::from_slice(&tail), device);
         self.lanes[0].flat.narrow(0, self.network.model.parameters.size, tail.size()[0]).copy_(&tail);
     }
 

@@ -15,12 +15,16 @@ pub struct Lesson<'a> {
     pub model: &'a Transformer,
     pub pass: Pass<'a>,
     pub loss: Tensor,
+    /// `[TALLIES]`
+    pub tallies: Tensor,
     pub smoothing: f64,
 }
 
 impl Lesson<'_> {
     pub fn learn(&self, batch: &Batch, finished: Mark) {
-        let _ = self.loss.shallow_clone().g_add_(&self.model.learn(&self.pass, batch, self.smoothing, finished));
+        let losses = self.model.learn(&self.pass, batch, self.smoothing, finished);
+        let _ = self.loss.shallow_clone().g_add_(&losses.sum(None));
+        let _ = self.tallies.shallow_clone().index_add_(0, &batch.tallies, &losses);
     }
 }
 

@@ -41,10 +41,10 @@ fn it_follows_jobs_and_keeps_text_as_text() {
     browser.click("#jobs a");
     browser.await_text("h1", &format!("{job} done"));
     browser.await_text("#stages li", "✓ back-translate");
-    browser.await_true("document.querySelectorAll('#scores [data-label=chrF] b').length == 2");
+    browser.await_true("document.querySelectorAll('#scores [data-label=chrF] b').length == 4");
     assert_eq!(browser.texts("#curves h3"), ["pretrain", "back-translate"]);
     let copying = browser.texts("#scores [data-label='Copying’s chrF']");
-    assert!(copying.len() == 2 && copying.iter().all(|score| score.parse::<f64>().unwrap() > 0.0), "{copying:?}");
+    assert!(copying.len() == 4 && copying.iter().all(|score| score.parse::<f64>().unwrap() > 0.0), "{copying:?}");
     for (column, sentence, direction) in [("Source", SOURCE, "ltr"), ("Reference", REFERENCE, "rtl")] {
         assert!(browser.texts(&format!("#samples [data-label={column}] :dir({direction})")).contains(&sentence.into()));
     }

@@ -87,5 +87,6 @@ fn synthetic(root: &Path, benchmark: &Benchmark) -> Result<Training> {
         rate: Rate { peak: 1e-4, warm_up: 0.0, decay: Decay::Schedule(Schedule::constant(1.0)) },
         pool,
         window: POSITIONS,
+        validation: None,
     })
 }

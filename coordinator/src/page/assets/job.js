@@ -106,21 +106,29 @@ function score(value, interval, copying) {
 }
 
 function scores(validations) {
-  // The others are samples of back-translation, which has no reference.
-  const scored = validations.filter((row) => row.bleu !== null);
-  if (scored.length === 0) return note("No scores to show. A job with validation text is scored after it trains.");
+  // The others are samples of back-translation.
+  const scored = validations.filter((row) => row.wrong_language_rate !== null);
+  if (scored.length === 0) return note("No scores to show before the first validation.");
+  const optional = [
+    ["BLEU", "bleu", (row) => score(row.bleu, row.bleu_interval, row.copy_bleu)],
+    ["Copying’s BLEU", "bleu", (row) => row.copy_bleu.toFixed(1)],
+    ["chrF", "chrf", (row) => score(row.chrf, row.chrf_interval, row.copy_chrf)],
+    ["Copying’s chrF", "chrf", (row) => row.copy_chrf.toFixed(1)],
+    ["Round trip", "round_trip_bleu", (row) => row.criterion.toFixed(1)],
+  ];
   const columns = [
     ["Stage", (row) => row.stage],
     ["Direction", direction],
-    ["BLEU", (row) => score(row.bleu, row.bleu_interval, row.copy_bleu)],
-    ["Copying’s BLEU", (row) => row.copy_bleu.toFixed(1)],
-    ["chrF", (row) => score(row.chrf, row.chrf_interval, row.copy_chrf)],
-    ["Copying’s chrF", (row) => row.copy_chrf.toFixed(1)],
+    ...optional
+      .filter(([, key]) => scored.some((row) => row[key] !== null))
+      .map(([name, key, cell]) => [name, (row) => (row[key] === null ? "–" : cell(row))]),
     ["Copy rate", (row) => percent(row.copy_rate)],
+    ["Wrong language", (row) => percent(row.wrong_language_rate)],
   ];
   const legend =
     "Copying is the score of the untranslated source; a score in orange is no better. Brackets hold 95% intervals. " +
-    "The copy rate is the share of sentences that came out unchanged.";
+    "The copy rate is the share of sentences that came out unchanged. " +
+    "The round trip counts only sentences that were really translated on the way.";
   return [table(columns, scored), note(legend)];
 }
 

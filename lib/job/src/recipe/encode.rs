@@ -12,7 +12,6 @@ use super::sizes;
 use crate::*;
 
 pub const SHARD_LINES: usize = 100_000;
-pub const STAGES: [&str; 3] = ["clean", "tokenizer", "encode"];
 
 /// Token shards.
 #[derive(Clone, Default)]
@@ -45,7 +44,14 @@ impl Cleaned {
     }
 }
 
+/// The model of `init_from`.
+pub struct Start {
+    pub folder: PathBuf,
+    pub model: StartModel,
+}
+
 pub struct Encoded {
+    pub start: Option<Start>,
     /// Monolingual, then parallel.
     pub cleaned: Vec<Cleaned>,
     pub tokenizer: PathBuf,
@@ -106,10 +112,17 @@ pub fn parallel_pairs(job: &Job) -> Vec<IndexMap<&str, Vec<PathBuf>>> {
 
 pub fn encode_text(planner: &mut Planner) -> Planned<Encoded> {
     let cleaned = clean(planner, &planner.job().languages())?;
-    let (tokenizer, subwords) = train_tokenizer(planner, &cleaned)?;
+    let start = take_model(planner, &cleaned)?;
+    let (tokenizer, subwords) = match &start {
+        Some(Start { folder, model }) => {
+            let (vocabulary, alphabet) = (model.vocabulary, model.alphabet.clone());
+            (folder.join(TOKENIZER_FILE), TokenizerReport { vocabulary, alphabet })
+        }
+        None => train_tokenizer(planner, &cleaned)?,
+    };
     let parts = cleaned.iter().map(|corpus| (corpus.part(), corpus.languages.clone())).collect();
     let real = encode(planner, "encode", &tokenizer, parts)?;
-    Ok(Encoded { cleaned, tokenizer, subwords, real })
+    Ok(Encoded { start, cleaned, tokenizer, subwords, real })
 }
 
 fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
@@ -120,7 +133,8 @@ fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
     let name = |sides: &IndexMap<&str, _>| sides.keys().copied().collect::<Vec<_>>().join(".");
     let raw = |sides| RawCorpus { name: name(sides), sides: IndexMap::values(sides).cloned().collect() };
     let corpora = sources.iter().map(raw).collect();
-    let work = Work::Clean { corpora, max_words: job.data.max_words, shard_lines: SHARD_LINES };
+    let work =
+        Work::Clean { corpora, max_words: job.data.max_words, shard_lines: SHARD_LINES, held_out: planner.held_out() };
     let (folder, reports) = planner.run("clean", Mode::Map { tasks: sources.len() as u32 }, work)?;
     let number = |name: &&str| languages.partition_point(|language| language.as_str() < *name);
     let cleaned = sources.iter().zip(reports).map(|(sides, report)| Cleaned {
@@ -132,17 +146,32 @@ fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
     Ok(cleaned.collect())
 }
 
-fn train_tokenizer(planner: &mut Planner, cleaned: &[Cleaned]) -> Planned<(PathBuf, TokenizerReport)> {
-    let job = planner.job();
+fn words(cleaned: &[Cleaned]) -> u64 {
+    cleaned.iter().flat_map(|corpus| &corpus.report.words).sum()
+}
+
+/// The lines from which the subwords and the alphabet are learned.
+fn samples(job: &Job, cleaned: &[Cleaned]) -> Vec<Sample> {
     let sides: Vec<_> =
         cleaned.iter().flat_map(|corpus| (0..corpus.languages.len()).map(move |at| (corpus, at))).collect();
     let shares = sizes::language_shares(job, sides.iter().map(|(corpus, _)| corpus.report.kept));
-    let words = cleaned.iter().flat_map(|corpus| &corpus.report.words).sum();
-    let lines = sizes::tokenizer_lines(sides.iter().map(|(corpus, _)| corpus.report.kept).sum(), words);
+    let lines = sizes::tokenizer_lines(sides.iter().map(|(corpus, _)| corpus.report.kept).sum(), words(cleaned));
     let samples =
         sides.iter().zip(shares).map(|((corpus, side), share)| corpus.sample(*side, (lines * share).ceil() as usize));
-    let vocabulary = job.tokenizer.vocabulary.unwrap_or_else(|| sizes::vocabulary(words));
-    let work = Work::Tokenizer { samples: samples.collect(), vocabulary };
+    samples.collect()
+}
+
+fn take_model(planner: &mut Planner, cleaned: &[Cleaned]) -> Planned<Option<Start>> {
+    let Some(files) = planner.submission().model.clone() else { return Ok(None) };
+    let work = Work::Init { files, samples: samples(planner.job(), cleaned) };
+    let (folder, model) = planner.run_one("init", Mode::Map { tasks: 1 }, work)?;
+    Ok(Some(Start { folder: folder.join(MODEL_FOLDER), model }))
+}
+
+fn train_tokenizer(planner: &mut Planner, cleaned: &[Cleaned]) -> Planned<(PathBuf, TokenizerReport)> {
+    let job = planner.job();
+    let vocabulary = job.tokenizer.vocabulary.unwrap_or_else(|| sizes::vocabulary(words(cleaned)));
+    let work = Work::Tokenizer { samples: samples(job, cleaned), vocabulary };
     let (folder, report) = planner.run_one("tokenizer", Mode::Map { tasks: 1 }, work)?;
     Ok((folder.join(TOKENIZER_FILE), report))
 }

@@ -1,6 +1,7 @@
 //! The recipes. Each is straight-line code that is run again after every stage, and stops at the first stage that
 //! has no result yet; so later stages can depend on what earlier ones found.
 
+mod budget;
 mod encode;
 mod phases;
 mod planner;
@@ -16,7 +17,8 @@ use planner::{Halt, Planned, Planner};
 
 /// The stage that follows those finished, or `None` at the end of the job. A pure function.
 pub fn next_stage(submission: &Submission, finished: &[Finished]) -> Result<Option<Stage>> {
-    let mut planner = Planner::new(submission, finished);
+    let at_first = submission.earlier.first().map(|length| length.given_to(&submission.job));
+    let mut planner = Planner::new(submission, finished).following(at_first.as_ref().unwrap_or(&submission.job));
     halted_at(prepare::prepare(&mut planner).and_then(|corpora| train::train(&mut planner, &corpora)))
 }
 
@@ -25,8 +27,8 @@ pub fn next_preparation_stage(submission: &Submission, finished: &[Finished]) ->
     halted_at(encode::encode_text(&mut Planner::new(submission, finished)))
 }
 
-pub fn preparation_outline(_: &Job) -> Vec<&'static str> {
-    encode::STAGES.into()
+pub fn preparation_outline(job: &Job) -> Vec<&'static str> {
+    vec!["clean", if job.init_from.is_some() { "init" } else { "tokenizer" }, "encode"]
 }
 
 /// What the stages of [`next_preparation_stage`] have made.
@@ -46,11 +48,14 @@ fn halted_at<T>(planned: Planned<T>) -> Result<Option<Stage>> {
     }
 }
 
-/// The names of the job's stages, in order. Enough parallel text makes `auto` skip those of the lexicon start.
-pub fn outline(job: &Job) -> Vec<&'static str> {
+pub(crate) fn back_translates(job: &Job) -> bool {
     let languages = job.languages().len();
-    let back_translates =
-        !job.data.mono.is_empty() || encode::parallel_pairs(job).len() < languages * (languages - 1) / 2;
+    !job.data.mono.is_empty() || encode::parallel_pairs(job).len() < languages * (languages - 1) / 2
+}
+
+/// The names of the job's stages, in order. Enough parallel text, or the model of `init_from`, can make some needless.
+pub fn outline(job: &Job) -> Vec<&'static str> {
+    let back_translates = back_translates(job);
     let (lexicon, training): (_, &[_]) = match job.recipe {
         Recipe::Auto if back_translates => (true, &[phases::WARM_START, phases::BACK_TRANSLATE]),
         Recipe::Auto => (false, &[phases::TRAIN]),

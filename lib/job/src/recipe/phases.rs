@@ -45,6 +45,14 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
     let supervised = corpora.back_translated.is_empty();
     // Between close languages, back-translation alone drifts towards spelling each word across.
     let anchor = points(if corpora.close { &[(0.0, 0.7), (1.0, 0.4)] } else { &[(0.0, 0.7), (0.4, 0.0)] });
+    let mut warm_start = mix(&[(Lexicon, full()), (Translate, full())]);
+    if !corpora.glossed.is_empty() {
+        // While new directions start from their glosses, those that the model came with must not be forgotten.
+        let is_known = |stream: &Stream| corpora.known.contains(&(stream.target.language, stream.source.language));
+        warm_start.extend(mix(&[(BackTranslate, full())]).into_iter().filter(is_known));
+    }
+    // Pretraining has no decoder, so it would drop the model's.
+    let pretrains = !corpora.start.as_ref().is_some_and(|start| start.model.has_decoder);
     match job.recipe {
         Recipe::Auto if supervised => {
             let (streams, decay) = (mix(&[(Translate, full())]), held_then_down(0.4, 0.0));
@@ -54,7 +62,7 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
             Phase {
                 names: WARM_START,
                 share: 0.4,
-                streams: mix(&[(Lexicon, full()), (Translate, full())]),
+                streams: warm_start,
                 rate: 1.0,
                 warm_up: 0.1,
                 decay: held_then_down(0.7, 0.2),
@@ -84,7 +92,7 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
             };
             let denoising = (Denoise, points(&[(0.0, 1.0), (1.0 / 3.0, 0.1), (1.0, 0.0)]));
             vec![
-                published(PRETRAIN, 0.35, mix(&[(Mlm, full()), (Tlm, full())])),
+                published(PRETRAIN, 0.35, if pretrains { mix(&[(Mlm, full()), (Tlm, full())]) } else { Vec::new() }),
                 if supervised {
                     published(TRAIN, 0.65, mix(&[(Translate, full())]))
                 } else {

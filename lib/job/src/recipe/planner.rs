@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{Finished, Job, Mode, Stage, Submission, Work};
 
 /// Raised whenever a stage would give another result from the same settings, so that old output is not reused.
-const STAGE_VERSION: u32 = 2;
+const STAGE_VERSION: u32 = 3;
 
 pub enum Halt {
     Next(Box<Stage>),
@@ -27,17 +27,31 @@ pub type Planned<T> = Result<T, Halt>;
 
 pub struct Planner<'a> {
     submission: &'a Submission,
+    job: &'a Job,
     finished: &'a [Finished],
     passed: usize,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(submission: &'a Submission, finished: &'a [Finished]) -> Self {
-        Self { submission, finished, passed: 0 }
+        Self { submission, job: &submission.job, finished, passed: 0 }
+    }
+
+    /// Plans by the settings of `job` in place of the submitted one's.
+    pub fn following(self, job: &'a Job) -> Self {
+        Self { job, ..self }
+    }
+
+    pub fn submission(&self) -> &'a Submission {
+        self.submission
     }
 
     pub fn job(&self) -> &'a Job {
-        &self.submission.job
+        self.job
+    }
+
+    pub fn held_out(&self) -> Vec<u64> {
+        self.submission.held_out.clone()
     }
 
     pub fn passed(&self) -> &'a [Finished] {

@@ -1,6 +1,6 @@
 //! All that training reads: the encoded text, and the lexicon start where parallel text is lacking.
 
-use super::encode::{Cleaned, Corpus, Encoded, SHARD_LINES, encode, encode_text};
+use super::encode::{Cleaned, Corpus, Encoded, SHARD_LINES, Start, encode, encode_text};
 use super::planner::{Planned, Planner};
 use super::sizes;
 use crate::*;
@@ -10,6 +10,9 @@ const ENOUGH_PAIRS: u64 = 5_000;
 
 pub struct Corpora {
     pub text: TextModel,
+    pub start: Option<Start>,
+    /// The (source, target) directions that the start translates.
+    pub known: Vec<(usize, usize)>,
     /// Monolingual, then parallel.
     pub real: Vec<Corpus>,
     /// For each language, the (corpus, side) that stands for it where no translation is needed.
@@ -24,8 +27,8 @@ pub struct Corpora {
 
 pub fn prepare(planner: &mut Planner) -> Planned<Corpora> {
     let job = planner.job();
-    let languages = job.languages();
-    let Encoded { cleaned, tokenizer, subwords, real } = encode_text(planner)?;
+    let mut languages = job.languages();
+    let Encoded { start, cleaned, tokenizer, subwords, real } = encode_text(planner)?;
     let own_text: Vec<_> = (0..languages.len()).map(|language| own_text(&cleaned, language)).collect();
     let pairs_between = |a, b| {
         let both = |corpus: &&Cleaned| corpus.languages.contains(&a) && corpus.languages.contains(&b);
@@ -33,10 +36,18 @@ pub fn prepare(planner: &mut Planner) -> Planned<Corpora> {
     };
     let has_mono = |language: usize| job.data.mono.contains_key(&languages[language]);
     let directions = (0..languages.len()).flat_map(|from| (0..languages.len()).map(move |to| (from, to)));
+    let is_known = |&(from, to): &(usize, usize)| {
+        let names = (languages[from].clone(), languages[to].clone());
+        start.as_ref().is_some_and(|start| start.model.directions.contains(&names))
+    };
+    let known: Vec<_> = directions.clone().filter(is_known).collect();
     let back_translated: Vec<_> =
         directions.filter(|&(from, to)| from != to && (has_mono(to) || pairs_between(from, to) == 0)).collect();
 
-    let needs_lexicon = |&(a, b): &(usize, usize)| job.recipe == Recipe::Auto && pairs_between(a, b) < ENOUGH_PAIRS;
+    let needs_lexicon = |&(a, b): &(usize, usize)| {
+        let is_translated = known.contains(&(a, b)) && known.contains(&(b, a));
+        job.recipe == Recipe::Auto && pairs_between(a, b) < ENOUGH_PAIRS && !is_translated
+    };
     let mut unsupervised: Vec<_> =
         back_translated.iter().copied().filter(needs_lexicon).map(|(a, b)| (a.min(b), a.max(b))).collect();
     unsupervised.sort_unstable();
@@ -54,7 +65,7 @@ pub fn prepare(planner: &mut Planner) -> Planned<Corpora> {
 
     let mut parts = Vec::new();
     for &(a, b) in &unsupervised {
-        for (from, to) in [(a, b), (b, a)] {
+        for (from, to) in [(a, b), (b, a)].into_iter().filter(|direction| !known.contains(direction)) {
             let (corpus, side) = own_text[to];
             let gloss = Some(Gloss { lexicon: lexicons.join(pair_name(a, b)), side, forward: to == a });
             let shards = sizes::glossed_lines(job).div_ceil(SHARD_LINES).min(cleaned[corpus].report.shards as usize);
@@ -66,8 +77,12 @@ pub fn prepare(planner: &mut Planner) -> Planned<Corpora> {
 
     let close = !induced.is_empty() && induced.iter().all(|lexicon| lexicon.closeness >= sizes::CLOSE);
     let TokenizerReport { vocabulary, alphabet } = subwords;
+    // The model's other languages stay in it, after the job's.
+    let others = start.iter().flat_map(|start| &start.model.languages).filter(|name| !languages.contains(name));
+    let others: Vec<_> = others.cloned().collect();
+    languages.extend(others);
     let text = TextModel { languages, tokenizer, vocabulary, alphabet, longest: sizes::longest_piece(&real) };
-    Ok(Corpora { text, real, own_text, back_translated, glossed, close })
+    Ok(Corpora { text, start, known, real, own_text, back_translated, glossed, close })
 }
 
 /// The monolingual corpus, or else the longest parallel one.

@@ -49,7 +49,7 @@ pub fn language_shares(job: &Job, sizes: impl Iterator<Item = u64>) -> Vec<f64> 
 
 /// The shapes that a corpus of `tokens` can feed, rising, with the job's own settings in place.
 pub fn shapes(job: &Job, tokens: u64) -> Vec<Shape> {
-    let ladder = LADDER.map(|(width, layers, heads)| Shape { width, layers, heads });
+    let ladder = LADDER.map(|(width, layers, heads)| Shape::new(width, layers, heads));
     let fed = ladder.iter().filter(|shape| shape.parameters() <= 4 * tokens).count().max(1);
     let adjust = |shape: &Shape| {
         let own = &job.model;
@@ -57,7 +57,7 @@ pub fn shapes(job: &Job, tokens: u64) -> Vec<Shape> {
         let divides = |heads: &usize| width.is_multiple_of(8 * heads);
         let least = shape.heads.max(width.div_ceil(128)).min(width / 16);
         let heads = own.heads.or((least..).take(width).find(divides)).unwrap_or(1);
-        Shape { width, layers: own.layers.unwrap_or(shape.layers), heads }
+        Shape::new(width, own.layers.unwrap_or(shape.layers), heads)
     };
     let mut shapes: Vec<_> = ladder[..fed].iter().map(adjust).collect();
     shapes.dedup_by_key(|shape| (shape.width, shape.layers));

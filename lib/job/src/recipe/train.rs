@@ -1,18 +1,20 @@
 //! From token shards to a published model: the choice of size and steps, then each training stage in turn.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, anyhow};
 use serde::de::IgnoredAny;
 
+use super::budget::{Budget, LEAST_STEPS};
+use super::encode::Corpus;
 use super::phases::{Phase, phases};
 use super::planner::{Planned, Planner};
 use super::prepare::Corpora;
 use super::sizes;
 use crate::*;
 
-/// However short the time, a stage trains this long.
-const LEAST_STEPS: u64 = 10;
+/// Of each language's text, which every trainer must fetch.
+const VALIDATED_SHARDS: u32 = 4;
+/// Of the default learning rate, for weights that have something to lose.
+const RATE_FROM_A_MODEL: f64 = 0.5;
 
 pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
     let job = planner.job();
@@ -24,10 +26,11 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
     }
     phases.retain(|phase| !phase.streams.is_empty());
     let tokens = corpora.real.iter().map(|corpus| corpus.tokens).sum();
+    let shapes = corpora.start.as_ref().map_or_else(|| sizes::shapes(job, tokens), |start| vec![start.model.shape]);
     let mut candidates: Vec<_> =
-        sizes::shapes(job, tokens).into_iter().map(|shape| candidate(job, corpora, &phases, shape, tokens)).collect();
+        shapes.into_iter().map(|shape| candidate(job, corpora, &phases, shape, tokens)).collect();
 
-    let mut budget = job.time.map(|time| Budget::new(job, time.as_secs_f64(), planner.passed()));
+    let mut budget = job.time.map(|time| Budget::new(planner, time));
     let mut step_seconds = Vec::new();
     if let Some(budget) = &mut budget {
         let work = Work::Measure { candidates: candidates.clone(), seconds: budget.left };
@@ -45,19 +48,22 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
     }
     let stages = chosen.stages;
 
-    let mut checkpoint: Option<PathBuf> = None;
+    let mut checkpoint = corpora.start.as_ref().map(|start| start.folder.clone());
     for (at, ((training, share), phase)) in stages.iter().zip(&phases).enumerate() {
         let steps = match &budget {
             Some(budget) => {
-                budget.steps(share / stages[at..].iter().map(|stage| stage.1).sum::<f64>(), step_seconds[at])
+                budget.steps(training, share / stages[at..].iter().map(|stage| stage.1).sum::<f64>(), step_seconds[at])
             }
             None => job.steps.unwrap_or_else(|| sizes::steps(tokens, training.tokens)),
         };
         let work = Work::Train(Box::new(Training { start: checkpoint.take(), ..training.clone() }));
-        let (_, trained) = planner.run_one::<TrainReport>(phase.names.train, Mode::Gang { steps }, work)?;
+        let (_, mut trained) = planner.run_one::<TrainReport>(phase.names.train, Mode::Gang { steps }, work.clone())?;
         if let Some(budget) = &mut budget {
             budget.spend(planner, trained.seconds);
-            budget.slowdown = (trained.seconds / (steps as f64 * step_seconds[at])).max(0.9);
+            budget.compare(training, steps, step_seconds[at], &trained);
+        }
+        if at + 1 == stages.len() {
+            trained = carry_on(planner, phase.names.train, &work, steps, trained)?;
         }
         if let Some(name) = phase.names.validate.filter(|_| !job.data.valid.is_empty()) {
             let work = Work::Validate { checkpoint: trained.checkpoint.clone(), sets: job.data.valid.clone() };
@@ -67,13 +73,31 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
         checkpoint = Some(trained.checkpoint);
     }
     let checkpoint = checkpoint.context("no stage trained")?;
-    let work = Work::Publish { checkpoint, job: Box::new(job.clone()), stages: planner.passed().to_vec() };
+    let Submission { job, earlier, .. } = planner.submission().clone();
+    let work = Work::Publish { checkpoint, job: Box::new(job), stages: planner.passed().to_vec(), earlier };
     planner.run::<IgnoredAny>("publish", Mode::Publish, work).map(drop)
+}
+
+/// Runs the last training stage again for each length that the job has been given since its first.
+fn carry_on(
+    planner: &mut Planner,
+    name: &str,
+    work: &Work,
+    mut steps: u64,
+    mut trained: TrainReport,
+) -> Planned<TrainReport> {
+    for length in &planner.submission().lengths()[1..] {
+        let in_time = |time| Budget::new(planner, time).steps_after(&trained).max(steps + LEAST_STEPS);
+        steps = length.time.map(in_time).or(length.steps).unwrap_or(steps);
+        trained = planner.run_one(name, Mode::Gang { steps }, work.clone())?.1;
+    }
+    Ok(trained)
 }
 
 fn candidate(job: &Job, corpora: &Corpora, phases: &[Phase], shape: Shape, corpus_tokens: u64) -> Candidate {
     let tokens = job.train.tokens.unwrap_or_else(|| sizes::update_tokens(shape));
-    let peak = job.train.learning_rate.unwrap_or_else(|| sizes::peak_rate(shape));
+    let caution = if corpora.start.is_some() { RATE_FROM_A_MODEL } else { 1.0 };
+    let peak = job.train.learning_rate.unwrap_or_else(|| caution * sizes::peak_rate(shape));
     let published = job.recipe == Recipe::Xlm;
     let mostly_copies = corpora.close && job.data.parallel.is_empty();
     let shares: f64 = phases.iter().map(|phase| phase.share).sum();
@@ -92,32 +116,24 @@ fn candidate(job: &Job, corpora: &Corpora, phases: &[Phase], shape: Shape, corpu
             rate: Rate { peak: peak * phase.rate, warm_up: phase.warm_up, decay: phase.decay.clone() },
             pool: job.train.pool.unwrap_or(DEFAULT_POOL),
             window: (shape.width / 2).min(POSITIONS),
+            validation: job.validation.enabled.then(|| validating(job, corpora)),
         };
         (training, phase.share / shares)
     };
     Candidate { stages: phases.iter().map(stage).collect(), least_steps: sizes::least_steps(shape, tokens) }
 }
 
-/// The seconds that a job with `time` has left for training. It counts recorded times only, so a resumed job gets
-/// the same step counts.
-struct Budget {
-    left: f64,
-    /// How much longer than measured the last stage's steps took.
-    slowdown: f64,
-}
-
-impl Budget {
-    fn new(job: &Job, seconds: f64, passed: &[Finished]) -> Self {
-        let reserve = 2.0 + seconds * if job.data.valid.is_empty() { 0.03 } else { 0.04 };
-        Self { left: seconds - reserve - passed.iter().map(|stage| stage.seconds).sum::<f64>(), slowdown: 1.0 }
-    }
-
-    /// Charges the stage just passed. One that was resumed knows best how long it took.
-    fn spend(&mut self, planner: &Planner, at_least: f64) {
-        self.left -= planner.passed().last().map_or(0.0, |stage| stage.seconds).max(at_least);
-    }
-
-    fn steps(&self, share: f64, step_seconds: f64) -> u64 {
-        ((self.left * share / (step_seconds * self.slowdown)) as u64).max(LEAST_STEPS)
+fn validating(job: &Job, corpora: &Corpora) -> Validating {
+    let own_text = |&(corpus, side): &(usize, usize)| {
+        let Corpus { folder, shards, .. } = &corpora.real[corpus];
+        let spread = (0..*shards).step_by(shards.div_ceil(VALIDATED_SHARDS) as usize);
+        OwnText { shards: spread.map(|shard| shard_file(folder, shard)).collect(), side }
+    };
+    let lines: u64 = corpora.real.iter().map(|corpus| corpus.sentences * corpus.languages.len() as u64).sum();
+    Validating {
+        sets: job.data.valid.clone(),
+        own_text: corpora.own_text.iter().map(own_text).collect(),
+        line_tokens: corpora.real.iter().map(|corpus| corpus.tokens).sum::<u64>() / lines + 1,
+        settings: job.validation.clone(),
     }
 }

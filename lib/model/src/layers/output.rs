@@ -1,4 +1,4 @@
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 
 use super::linear::Linear;
 use crate::parameters::{Init, Parameter, Parameters};
@@ -16,21 +16,21 @@ impl Output {
         self.0.forward(pass, x)
     }
 
-    /// The summed loss and the gradient of `x`, which has a label for each row.
+    /// Each row's loss and the gradient of `x`, which has a label for each row.
     ///
     /// Forward and backward go a chunk of rows at a time, so that the logits never exist whole.
     pub fn learn(&self, pass: &Pass, x: &Tensor, labels: &Tensor, smoothing: f64) -> (Tensor, Tensor) {
         let most = if x.device() == Device::Cpu { 640 } else { 4096 };
         let rows = x.size()[0] as usize;
         let chunk = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(pass.row_multiple());
-        let (mut loss, grad) = (Tensor::zeros([0i64; 0], (Kind::Float, x.device())), x.zeros_like());
+        let (mut losses, grad) = (Vec::new(), x.zeros_like());
         for start in (0..rows).step_by(chunk) {
             let [x, labels, mut grad] =
                 [x, labels, &grad].map(|all| all.narrow(0, start as i64, chunk.min(rows - start) as i64));
             let (part, logits_grad) = pass.ops.cross_entropy(self.logits(pass, &x), &labels, smoothing);
-            loss += part;
+            losses.push(part);
             self.0.backward_into(pass, &x, &logits_grad, &mut grad);
         }
-        (loss, grad)
+        (Tensor::cat(&losses, 0), grad)
     }
 }

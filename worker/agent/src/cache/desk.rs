@@ -90,6 +90,10 @@ impl Desk {
         any
     }
 
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.folder.join(path).exists()
+    }
+
     /// Uploads the outputs under a folder, manifests last.
     pub(super) async fn send_folder(&self, folder: &Path, tell: &Tell) -> Result<()> {
         let (desk, folder) = (self.folder.clone(), folder.to_owned());

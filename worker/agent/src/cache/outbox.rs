@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use patois_job::METRICS_FILE;
+use patois_job::{METRICS_FILE, TENSORBOARD_FOLDER, VALIDATION_FILE};
 use patois_proto::trainer::{Checkpoint, Fault, Report, Role};
 use tokio::task::JoinSet;
 
@@ -45,7 +45,13 @@ impl Outbox {
             let folder = checkpoint.folder.clone();
             desk.send_folder(&folder, &tell).await?;
             tell(Report::Saved(checkpoint));
-            desk.send(&folder.join(METRICS_FILE), &desk.run.join(METRICS_FILE), &tell).await?;
+            for rows in [METRICS_FILE, VALIDATION_FILE].into_iter().filter(|rows| desk.has(&folder.join(rows))) {
+                desk.send(&folder.join(rows), &desk.run.join(rows), &tell).await?;
+            }
+            let events = desk.run.join(TENSORBOARD_FOLDER);
+            if desk.has(&events) {
+                desk.send_folder(&events, &tell).await?;
+            }
             desk.discard(&folder);
             Ok(())
         });

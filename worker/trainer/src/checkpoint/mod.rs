@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use patois_corpus::Damaged;
 pub use patois_job::{MANIFEST_FILE as MANIFEST, METRICS_FILE as METRICS, OPTIMISER_FILE as OPTIMISER};
-use patois_job::{TOKENIZER_FILE, Training};
+use patois_job::{MODEL_VERSION as VERSION, TOKENIZER_FILE, Training};
+pub use patois_job::{VALIDATION_FILE as VALIDATIONS, WEIGHTS_FILE as WEIGHTS};
 use patois_model::{Architecture, Hardware, Network};
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
@@ -19,13 +20,12 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use draft::Draft;
 
-const VERSION: u64 = 1;
 /// Stays in a core's cache while it is hashed and written.
 const CHUNK_BYTES: usize = 1 << 18;
-pub const WEIGHTS: &str = "weights.safetensors";
 /// All that translation reads.
 pub const MODEL_FILES: [&str; 2] = [WEIGHTS, TOKENIZER_FILE];
 pub const POOL: &str = "pool.json";
+pub const SELECTION: &str = "selection.json";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Manifest {

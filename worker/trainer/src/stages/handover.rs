@@ -25,9 +25,14 @@ pub fn hand_over(
     state: &mut Option<State>,
 ) -> Result<()> {
     let gives = member.rank == 0;
-    let lacks = !gives && (member.donated.is_none() || state.as_ref().map(State::held) != member.donated);
-    let lacking = sum_over(group, &Tensor::from_slice(&[i64::from(lacks)]), context.device.device)?.int64_value(&[0]);
-    if lacking > 0 {
+    let sum =
+        |own: i64| sum_over(group, &Tensor::from_slice(&[own]), context.device.device).map(|it| it.int64_value(&[0]));
+    // Members at one step may differ in whether they saw its validation through.
+    let judged = state.as_ref().map_or(0, |state| state.position.selection.progress());
+    let judged_alike = sum(if gives { judged } else { 0 })? == judged;
+    let holds = member.donated.is_some() && state.as_ref().map(State::held) == member.donated;
+    let lacks = !(gives || (holds && judged_alike));
+    if sum(lacks.into())? > 0 {
         let own = state.as_ref().filter(|_| gives).map(|state| &state.position);
         let position = bytes(context, group, own.map(serde_json::to_vec).transpose()?)?;
         let rows = vec![bytes(context, group, own.map(|own| own.rows.concat()))?.into()];
@@ -35,22 +40,30 @@ pub fn hand_over(
             // From the first byte on, it holds nothing.
             let learner = state.take().map(|state| state.learner);
             let mut learner = learner.unwrap_or_else(|| blank_learner(training, context.hardware(training.precision)));
-            tensors(group, &learner, false, true)?;
+            let mut position = Position { rows, ..serde_json::from_slice(&position)? };
+            position.selection.fill(|_| Ok(Tensor::zeros(learner.network.weights().size(), tch::kind::FLOAT_CPU)))?;
+            tensors(group, (&learner, &position), false, true)?;
             learner.network.master_written();
-            let position = Position { rows, ..serde_json::from_slice(&position)? };
             *state = Some(State::new(context, steps, member.generation, (learner, position)));
         } else {
-            tensors(group, &state.as_ref().context("the state is gone")?.learner, gives, false)?;
+            let State { learner, position, .. } = state.as_ref().context("the state is gone")?;
+            tensors(group, (learner, position), gives, false)?;
         }
     }
     state.as_mut().context("the state is gone")?.generation = member.generation;
     Ok(())
 }
 
-fn tensors(group: &Group, learner: &Learner, gives: bool, takes: bool) -> Result<()> {
+fn tensors(group: &Group, (learner, position): (&Learner, &Position), gives: bool, takes: bool) -> Result<()> {
     let moments = learner.moments.named().into_iter().map(|(_, moment)| moment);
-    for mut part in moments.chain([learner.network.weights().shallow_clone()]).flat_map(|flat| flat.split(CHUNK, 0)) {
-        let copy = if gives { part.copy() } else { part.zeros_like() };
+    let kept = position.selection.named_weights().into_iter().map(|(_, weights)| weights);
+    let all = moments.chain([learner.network.weights().shallow_clone()]).chain(kept);
+    for mut part in all.flat_map(|flat| flat.split(CHUNK, 0)) {
+        // The kept weights lie on the host, and a group sums on its device.
+        let mut copy = Tensor::zeros(part.size(), (Kind::Float, learner.network.device()));
+        if gives {
+            copy.copy_(&part);
+        }
         group.all_reduce(&copy.view_dtype(Kind::Int))?;
         if takes {
             part.copy_(&copy);

@@ -92,6 +92,12 @@ impl Meter {
         }
     }
 
+    /// Over recent steps.
+    pub fn tokens_per_second(&self) -> f64 {
+        let sum = |of: fn(&Step) -> f64| self.recent.iter().map(of).sum::<f64>();
+        sum(|step| step.tokens) / sum(|step| step.seconds).max(1e-6)
+    }
+
     /// Unless there has been no step since the last report.
     pub fn report(&mut self) {
         if !std::mem::take(&mut self.has_news) {
@@ -99,11 +105,11 @@ impl Meter {
         }
         let sum = |of: fn(&Step) -> f64| self.recent.iter().map(of).sum::<f64>();
         let (seconds, count) = (sum(|step| step.seconds).max(1e-6), self.recent.len() as f64);
+        self.progress.tokens_per_second = self.tokens_per_second();
         let progress = &mut self.progress;
         if self.recent.len() >= RECENT_STEPS / 2 {
             progress.own_seconds = (seconds - sum(|step| step.waited)) / count;
         }
-        progress.tokens_per_second = sum(|step| step.tokens) / seconds;
         progress.seconds_left = (progress.steps - progress.step) as f64 * seconds / count;
         progress.unsaved_seconds = self.last_saved.map_or(0.0, |saved| saved.elapsed().as_secs_f64());
         progress.usage.flops_per_second = sum(|step| step.flops) / seconds;

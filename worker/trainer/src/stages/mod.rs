@@ -1,10 +1,12 @@
 //! Carries out an assignment: one task of a map, or one member's part in a gang.
 
 mod handover;
+mod init;
 mod journal;
 mod measure;
 mod meter;
 mod publish;
+mod referee;
 mod samples;
 mod saver;
 mod state;
@@ -82,14 +84,16 @@ pub fn run(context: &Context, state: &mut Option<State>) -> Result<Outcome> {
         text::end_encoding();
     }
     match (&stage.work, role) {
-        (Work::Clean { corpora, max_words, shard_lines }, &Role::Task { index }) => {
-            let rules = patois_corpus::Rules { max_words: *max_words, shard_lines: *shard_lines };
+        (Work::Clean { corpora, max_words, shard_lines, held_out }, &Role::Task { index }) => {
+            let rules =
+                patois_corpus::Rules { max_words: *max_words, shard_lines: *shard_lines, held_out: held_out.clone() };
             done(text::clean(context, &corpora[index as usize], &rules)?)
         }
         (Work::Lexicon { pairs, seed }, &Role::Task { index }) => {
             done(text::induce_lexicon(context, &pairs[index as usize], *seed)?)
         }
         (Work::Tokenizer { samples, vocabulary }, _) => done(text::train_tokenizer(context, samples, *vocabulary)?),
+        (Work::Init { files, samples }, _) => done(init::init(context, files, samples)?),
         (Work::Encode { tokenizer, parts }, &Role::Task { index }) => {
             done(text::encode(context, tokenizer, parts, index)?)
         }
@@ -103,7 +107,9 @@ pub fn run(context: &Context, state: &mut Option<State>) -> Result<Outcome> {
         (Work::Validate { checkpoint, sets }, &Role::Task { index }) => {
             done(validate::validate(context, checkpoint, &sets[index as usize / 2], index as usize % 2)?)
         }
-        (Work::Publish { checkpoint, job, stages }, _) => done(publish::publish(context, checkpoint, job, stages)?),
+        (Work::Publish { checkpoint, job, stages, earlier }, _) => {
+            done(publish::publish(context, checkpoint, job, stages, earlier)?)
+        }
         _ => bail!("`{}` cannot run as {role:?}", stage.name),
     }
 }

@@ -1,28 +1,39 @@
-//! Puts what a user takes away into the run's folder: the model, every step's metrics and the resolved job.
+//! Puts what a user takes away into the run's folder: the model, its metrics and scores, and the resolved job.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use patois_corpus::write_atomically;
-use patois_job::{Finished, JOB_VERSION, Job};
+use patois_job::{Finished, JOB_VERSION, Job, Length, RESOLVED_FILE, Work};
+use patois_proto::trainer::Validation;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::checkpoint::{self, Checkpoint, METRICS, MODEL_FILES};
+use crate::checkpoint::{self, Checkpoint, METRICS, MODEL_FILES, VALIDATIONS};
 use crate::serve::log;
-use crate::translate::MODEL;
+use crate::tensorboard::Board;
+use crate::validation::rows;
 
 const EARLIER_MODELS: &str = "earlier-models";
 
-pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finished]) -> Result<()> {
+pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finished], earlier: &[Length]) -> Result<()> {
     let (run, checkpoint) = (&context.assignment.run, Checkpoint::open(&context.root().join(checkpoint))?);
     let metrics = fs::read(checkpoint.file(METRICS)?)?;
     write_atomically(&run.join(METRICS), |to| Ok(to.write_all(&metrics)?))?;
-    let resolved = json!({ "version": JOB_VERSION, "job": job, "stages": stages });
-    write_atomically(&run.join("resolved.json"), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
+    let mut validations = rows::parse(&checkpoint.read(VALIDATIONS)?)?;
+    Board::open(run, &[metrics], &validations)?;
+    let scoring = stages.iter().filter(|finished| matches!(finished.stage.work, Work::Validate { .. }));
+    for output in scoring.flat_map(|finished| &finished.outputs) {
+        validations.extend(Option::<Validation>::deserialize(output)?);
+    }
+    validations.sort_by(|a, b| a.time.total_cmp(&b.time));
+    rows::publish(run, &validations)?;
+    let resolved = json!({ "version": JOB_VERSION, "job": job, "earlier": earlier, "stages": stages });
+    write_atomically(&run.join(RESOLVED_FILE), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
 
-    let model = run.join(MODEL);
+    let model = run.join(patois_job::MODEL_FOLDER);
     if Checkpoint::open(&model).is_ok_and(|published| published.has_model_of(&checkpoint)) {
         return Ok(());
     }
@@ -37,8 +48,7 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
 
 fn set_aside(model: &Path, shelf: &Path) -> Result<()> {
     fs::create_dir_all(shelf)?;
-    let place =
-        (1..).map(|number| shelf.join(number.to_string())).find(|place| !place.exists()).expect("numbers go on");
+    let place = patois_corpus::first_free(|number| shelf.join(number.to_string()));
     fs::rename(model, &place)?;
     log(format!("moved the earlier model to {}", place.display()));
     Ok(())

@@ -13,9 +13,10 @@ use patois_proto::trainer::{Checkpoint, Report};
 
 use super::Context;
 use super::journal::Journal;
-use crate::checkpoint::{self, METRICS, Manifest, OPTIMISER, POOL, WEIGHTS};
+use crate::checkpoint::{self, METRICS, Manifest, OPTIMISER, POOL, SELECTION, VALIDATIONS, WEIGHTS};
 use crate::serve::report;
 use crate::training::Pool;
+use crate::validation::{Selection, rows};
 
 const LEAST_INTERVAL: Duration = Duration::from_secs(20);
 /// Slow storage is written less often: this many times a write's duration passes between writes.
@@ -24,8 +25,11 @@ const INTERVAL_IN_WRITES: u32 = 10;
 const LAST_WAIT: Duration = Duration::from_secs(1);
 const DRAFTS: &str = "drafts";
 
-/// A step, and the pool and learner after it.
-type After<'a> = (u64, &'a Pool, &'a Learner);
+/// In the optimiser's file, the weights that training goes on from, where others are the checkpoint's own.
+pub const TRAINED: &str = "trained";
+
+/// A step, and the state after it.
+type After<'a> = (u64, &'a Pool, &'a Learner, &'a Selection);
 
 pub struct Saver<'a> {
     context: &'a Context<'a>,
@@ -64,10 +68,10 @@ impl<'a> Saver<'a> {
     }
 
     /// Gives the checkpoint's folder, relative to the root. The journal must hold every step made.
-    pub fn start(&mut self, (step, pool, learner): After, journal: &mut Journal) -> Result<PathBuf> {
+    pub fn start(&mut self, (step, pool, learner, selection): After, journal: &mut Journal) -> Result<PathBuf> {
         let paused = Instant::now();
         self.wait(journal)?;
-        let (generation, last) = (self.manifest.generation, step == self.manifest.steps);
+        let (generation, last) = (self.manifest.generation, selection.concluded);
         let manifest = Manifest { step, last, seconds: journal.seconds(), ..self.manifest.clone() };
         let name = format!("{step}-g{generation}");
         let folder = self.context.assignment.stage.folder().join("checkpoints").join(&name);
@@ -80,12 +84,19 @@ impl<'a> Saver<'a> {
         let moments = learner.moments.named().into_iter().map(|(name, tensor)| Ok((name, download(&tensor)?)));
         let moments = moments.collect::<Result<Vec<_>>>()?;
         let (pool, rows, architecture) = (pool.clone(), journal.rows(), manifest.architecture);
+        let (kept, result) = (selection.named_weights(), selection.result_other_than(step));
+        let (selection, validations) = (serde_json::to_vec(selection)?, journal.validations.clone());
         self.writing = Some(thread::spawn(move || {
             let started = Instant::now();
             checkpoint::write(&target, &draft, manifest, |draft| {
-                draft.write_tensors(WEIGHTS, &architecture.named(&weights.wait()?))?;
-                let moments = moments.into_iter().map(|(name, download)| Ok((name, download.wait()?)));
-                draft.write_tensors(OPTIMISER, &moments.collect::<Result<Vec<_>>>()?)?;
+                let weights = weights.wait()?;
+                draft.write_tensors(WEIGHTS, &architecture.named(result.as_ref().unwrap_or(&weights)))?;
+                let moments = moments.into_iter().map(|(name, download)| Ok((name.to_owned(), download.wait()?)));
+                let mut rest = moments.collect::<Result<Vec<_>>>()?;
+                rest.extend(kept.into_iter().chain(result.map(|_| (TRAINED.to_owned(), weights))));
+                draft.write_tensors(OPTIMISER, &rest)?;
+                draft.write(SELECTION, [selection])?;
+                draft.write(VALIDATIONS, [rows::encode(&validations)?])?;
                 draft.write(POOL, [serde_json::to_vec(&pool)?])?;
                 draft.write(METRICS, rows)?;
                 draft.write(TOKENIZER_FILE, [fs::read(tokenizer)?])

@@ -41,7 +41,7 @@ pub fn end_encoding() {
     drop((TOKENIZER.take(), LEXICON.take()));
 }
 
-fn read(root: &Path, samples: &[Sample]) -> Result<Vec<Vec<String>>> {
+pub fn read(root: &Path, samples: &[Sample]) -> Result<Vec<Vec<String>>> {
     let read = |sample: &Sample| patois_corpus::sample(&root.join(&sample.cleaned), sample.side, sample.lines);
     samples.par_iter().map(read).collect()
 }

@@ -10,7 +10,9 @@ use patois_proto::trainer::{Member, Phase};
 
 use super::handover::hand_over;
 use super::journal::Journal;
+use super::referee::Referee;
 use super::saver::Saver;
+use super::state::Position;
 use super::{Context, Outcome, State, done};
 use crate::checkpoint::Manifest;
 use crate::fault::catching;
@@ -81,49 +83,59 @@ fn take_part(
         directions: position.directions.clone(),
         training: training.clone(),
     };
-    let mut journal = Journal::open(context, member, &manifest, &position.rows)?;
+    let mut journal = Journal::open(context, member, &manifest, position)?;
     let mut saver = (member.rank == 0).then(|| Saver::new(context, manifest, *last_saved)).transpose()?;
     let checkpoint = if member.only_saves {
-        saver.as_mut().map(|saver| saver.finish((position.step, &position.pool, learner), &mut journal)).transpose()
+        let after = (position.step, &position.pool, &*learner, &position.selection);
+        saver.as_mut().map(|saver| saver.finish(after, &mut journal)).transpose()
     } else {
         let mut steps = Steps::new(context.root(), training, group, learner, position.step..length, Search::Greedy)?;
         (steps.pool, steps.dropout_salt) = (std::mem::take(&mut position.pool), member.rolled_back.into());
-        let checkpoint = catching(|| make_steps(context, &mut steps, &mut journal, saver.as_mut()));
+        let mut referee = Referee::new(context, (training, length), group, &mut position.selection);
+        let checkpoint = catching(|| make_steps(context, &mut steps, &mut referee, &mut journal, saver.as_mut()));
         // After a failure, figures may be on their way of steps that were made.
         let _ = steps.settle().and_then(|figures| journal.record(figures));
         journal.meter.report();
         *is_whole = journal.step() == steps.step;
         (position.step, position.pool) = (steps.step, steps.pool);
         (position.seconds, position.rows) = (journal.seconds(), journal.rows());
+        position.validations = std::mem::take(&mut journal.validations);
         checkpoint
     };
     *last_saved = saver.map_or(*last_saved, |saver| saver.last_saved);
-    let report = checkpoint?.map(|checkpoint| TrainReport { checkpoint, seconds: position.seconds });
-    if position.step < length { Ok(Outcome::Stopped) } else { done(report) }
+    let Position { step, seconds, ref selection, .. } = *position;
+    let report =
+        checkpoint?.map(|checkpoint| TrainReport { checkpoint, seconds, step, chosen: selection.chosen(step) });
+    if selection.concluded { done(report) } else { Ok(Outcome::Stopped) }
 }
 
 /// Gives the checkpoint at which it ended, if it wrote one.
 fn make_steps(
     context: &Context,
     steps: &mut Steps,
+    referee: &mut Referee,
     journal: &mut Journal,
     mut saver: Option<&mut Saver>,
 ) -> Result<Option<PathBuf>> {
-    while !steps.is_over() {
+    let is_over = |steps: &Steps, referee: &Referee| steps.is_over() || referee.selection.concluded;
+    // The generation before may have ended between a step and its validation.
+    referee.catch_up(steps, journal)?;
+    while !is_over(steps, referee) {
         steps.fetch()?;
         journal.meter.last_saved = saver.as_ref().map(|saver| saver.last_saved);
         journal.record(context.control.stepping(|| steps.advance(context.control.wish()))?)?;
+        referee.catch_up(steps, journal)?;
         if let Some(saver) = &mut saver
-            && !steps.is_over()
+            && !is_over(steps, referee)
             && saver.is_due(steps.step, journal)?
         {
             journal.record(steps.settle()?)?;
-            saver.start((steps.step, &steps.pool, steps.learner), journal)?;
+            saver.start((steps.step, &steps.pool, steps.learner, referee.selection), journal)?;
             steps.laps.end(Phase::Checkpoint)?;
         }
     }
     journal.record(steps.settle()?)?;
     journal.meter.report();
-    let saver = saver.filter(|_| steps.saves || steps.is_at_the_end());
-    saver.map(|saver| saver.finish((steps.step, &steps.pool, steps.learner), journal)).transpose()
+    let saver = saver.filter(|_| steps.saves || referee.selection.concluded);
+    saver.map(|saver| saver.finish((steps.step, &steps.pool, steps.learner, referee.selection), journal)).transpose()
 }

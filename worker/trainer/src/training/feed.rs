@@ -49,6 +49,7 @@ impl Share {
     pub fn complete(mut self, translations: &[Vec<u32>]) -> (Vec<Example>, Consumed) {
         self.examples.extend(self.originals.iter().map(|Original { place, ids, language, into, noised, seed }| {
             pair((&translations[*place], *into), (ids, *language), *noised, *seed)
+                .tallied(Objective::BackTranslate as usize)
         }));
         (self.examples, self.consumed)
     }
@@ -145,7 +146,8 @@ impl Feed {
         }
         let mut consumed = Consumed::default();
         let own = deal(units, world, |unit| rows(unit)).swap_remove(rank);
-        let examples = own.iter().map(|unit| self.example(unit, &mut consumed)).collect();
+        let example = |unit: &Vec<Pick>| self.example(unit, &mut consumed).tallied(unit[0].stream.objective as usize);
+        let examples = own.iter().map(example).collect();
 
         // These are dealt apart, so that generation is even too, and from the other end, since first shares are larger.
         let lengths = awaiting.iter().map(|pick| pick.target.len()).collect();
@@ -206,7 +208,7 @@ mod tests {
         let (languages, tokenizer, alphabet) = Default::default();
         Training {
             text: TextModel { languages, tokenizer, vocabulary: 100, alphabet, longest: 30 },
-            shape: Shape { width: 16, layers: 1, heads: 1 },
+            shape: Shape::new(16, 1, 1),
             dropout: 0.0,
             label_smoothing: 0.0,
             precision: Precision::Auto,
@@ -218,6 +220,7 @@ mod tests {
             rate: Rate { peak: 0.0, warm_up: 0.0, decay: Decay::InverseSquareRoot },
             pool: 1,
             window: 40,
+            validation: None,
         }
     }
 

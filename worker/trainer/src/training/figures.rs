@@ -46,6 +46,8 @@ pub struct Figures {
     /// Counted from 1.
     pub step: u64,
     pub loss: f64,
+    pub losses: BTreeMap<Objective, f64>,
+    pub learning_rate: f64,
     pub gradient_norm: f64,
     pub consumed: Consumed,
     pub wish: Wish,
@@ -57,7 +59,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn new(step: u64, reduced: &Reduced) -> Self {
+    pub fn new(step: u64, learning_rate: f64, reduced: &Reduced) -> Self {
         let wish = Wish { stop: reduced.extra[0] > 0.0, save: reduced.extra[1] > 0.0 };
         let (bytes, tokens) = (&reduced.extra[2..10], &reduced.extra[10..]);
         let batch = bytes.iter().rev().fold(0u64, |high, &byte| (high << 8).wrapping_add(byte as u64));
@@ -65,7 +67,8 @@ impl Figures {
         let consumed = Consumed { batch, tokens: tokens.filter(|&(_, tokens)| tokens > 0).collect() };
         let (loss, gradient_norm, (seconds, flops, translated)) =
             (reduced.loss, reduced.gradient_norm, Default::default());
-        Self { step, loss, gradient_norm, consumed, wish, seconds, flops, translated }
+        let losses = OBJECTIVES.into_iter().filter_map(|it| Some((it, reduced.losses[it as usize]?))).collect();
+        Self { step, loss, losses, learning_rate, gradient_norm, consumed, wish, seconds, flops, translated }
     }
 
     pub fn was_skipped(&self) -> bool {

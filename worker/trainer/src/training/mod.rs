@@ -22,7 +22,7 @@ use ahead::Ahead;
 use feed::{Feed, Share};
 pub use figures::{Figures, Wish};
 use laps::{Lap, Laps};
-pub use pool::{BackTranslation, Pool};
+pub use pool::{BackTranslation, Pool, translate_together};
 
 /// A seed for one use, from the job's seed and what tells that use apart.
 fn derive(seed: u64, parts: &[u64]) -> u64 {
@@ -184,7 +184,8 @@ impl<'a> Steps<'a> {
         let (arrived, lead) = (self.unread.len().saturating_sub(leave), self.lead() as u64);
         let mut all = Vec::new();
         for Unread { step, figures, laps, flops, translated } in self.unread.drain(..arrived) {
-            let shared = Figures::new(step, &Reduced::read(&figures.wait()?)?);
+            let shared =
+                Figures::new(step, self.training.rate.at(step - 1, self.steps), &Reduced::read(&figures.wait()?)?);
             let figures = Figures { seconds: self.laps.read(laps)?, flops, translated, ..shared };
             // A member that settled early hears of it sooner than the rest, but stops where they do.
             self.stop_at = self.stop_at.or(figures.wish.stop.then_some(step + lead));

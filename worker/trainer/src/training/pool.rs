@@ -23,37 +23,45 @@ pub struct BackTranslation {
     pub output: Vec<u32>,
 }
 
+/// Each member translates its `own` requests, and one sum hands all the translations to all. `limits` are those of
+/// every member's requests, and each of the own comes with its place among them.
+pub fn translate_together(
+    limits: &[usize],
+    own: Vec<(usize, Request)>,
+    network: &mut Network,
+    search: Search,
+    group: &Group,
+) -> Result<Vec<Vec<u32>>> {
+    let mut room = 0;
+    let reserve = |limit: &usize| {
+        room += limit;
+        room - limit..room
+    };
+    let ranges: Vec<_> = limits.iter().map(reserve).collect();
+    let mut ids = vec![PAD as i32; room];
+    if room > 0 {
+        let (places, requests): (Vec<_>, Vec<_>) = own.into_iter().unzip();
+        for (place, translation) in places.into_iter().zip(network.translate(&requests, search)) {
+            ids[ranges[place].clone()].iter_mut().zip(translation).for_each(|(slot, id)| *slot = id as i32);
+        }
+        ids = Vec::try_from(sum_over(group, &Tensor::from_slice(&ids), network.device())?)?;
+    }
+    let translation = |ids: &[i32]| ids.iter().map(|&id| id as u32).take_while(|&id| id != PAD).collect();
+    Ok(ranges.into_iter().map(|range| translation(&ids[range])).collect())
+}
+
 impl Pool {
-    /// Each member translates its own sentences of these steps, and one sum hands them to all.
     pub fn generate(steps: &[Share], network: &mut Network, search: Search, group: &Group) -> Result<Self> {
         let limit = |length: usize| if search == Search::Forced { length } else { length * 13 / 10 + 5 };
-        let (mut places, mut requests, mut room) = (Vec::new(), Vec::new(), 0);
+        let (mut limits, mut own) = (Vec::new(), Vec::new());
         for step in steps {
-            let reserve = |&length: &usize| {
-                room += limit(length);
-                room - limit(length)
-            };
-            let starts: Vec<_> = step.lengths.iter().map(reserve).collect();
             for Original { place, ids, language, into, .. } in &step.originals {
-                places.push(starts[*place]);
-                requests.push(Request { ids, from: *language, to: *into, limit: limit(ids.len()) });
+                own.push((limits.len() + place, Request { ids, from: *language, to: *into, limit: limit(ids.len()) }));
             }
+            limits.extend(step.lengths.iter().map(|&length| limit(length)));
         }
-
-        let mut ids = vec![PAD as i32; room];
-        if room > 0 {
-            for (place, translation) in places.into_iter().zip(network.translate(&requests, search)) {
-                ids[place..].iter_mut().zip(translation).for_each(|(slot, id)| *slot = id as i32);
-            }
-            ids = Vec::try_from(sum_over(group, &Tensor::from_slice(&ids), network.device())?)?;
-        }
-
-        let mut rest = &ids[..];
-        let mut translation = |&length: &usize| {
-            let ids = rest.split_off(..limit(length)).expect("each has its room");
-            ids.iter().map(|&id| id as u32).take_while(|&id| id != PAD).collect()
-        };
-        Ok(Self(steps.iter().map(|step| step.lengths.iter().map(&mut translation).collect()).collect()))
+        let mut all = translate_together(&limits, own, network, search, group)?.into_iter();
+        Ok(Self(steps.iter().map(|step| all.by_ref().take(step.lengths.len()).collect()).collect()))
     }
 
     /// What this member made of the steps from which the pool has just been generated.

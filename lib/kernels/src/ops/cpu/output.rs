@@ -5,8 +5,8 @@ use super::rows::{Rows, RowsMut};
 
 vectorised! {
     /// Leaves the gradient in `logits`.
-    pub fn cross_entropy<T: Real>(mut logits: RowsMut<T>, labels: &[i64], smoothing: f32) -> f64 {
-        let (mut loss, mut odds) = (0.0, Vec::new());
+    pub fn cross_entropy<T: Real>(mut logits: RowsMut<T>, labels: &[i64], smoothing: f32) -> Vec<f32> {
+        let (mut losses, mut odds) = (vec![0.0; labels.len()], Vec::new());
         for (row, &label) in labels.iter().enumerate() {
             let logits = logits.row(row);
             let Ok(label) = usize::try_from(label) else {
@@ -19,14 +19,14 @@ vectorised! {
                 *odds = exp(logit.get() - top);
             }
             let total = sum(&odds);
-            loss += f64::from(total.ln() + top - logits[label].get());
+            losses[row] = total.ln() + top - logits[label].get();
             odds[label] -= (1.0 - smoothing) * total;
             let (share, floor) = (1.0 / total, smoothing / logits.len() as f32);
             for (logit, odds) in logits.iter_mut().zip(&odds) {
                 *logit = T::of(odds.mul_add(share, -floor));
             }
         }
-        loss
+        losses
     }
 
     pub fn argmax<T: Real>(logits: Rows<T>) -> Vec<i64> {
