@@ -5,7 +5,7 @@ SHELL := bash
 .ONESHELL:
 .NOTPARALLEL:
 .SILENT:
-.PHONY: build demo test lint bench faults soak gpu-bundle
+.PHONY: build dist demo test lint bench faults soak gpu-bundle
 
 BINARIES := patois patois-trainer
 BUNDLE_LIMIT_MIB := 60
@@ -16,6 +16,10 @@ build:
 	cargo build --release --workspace
 	mkdir -p target/release
 	[[ $$CARGO_TARGET_DIR -ef target ]] || install $(BINARIES:%="$$CARGO_TARGET_DIR"/release/%) target/release
+
+dist: build
+	source scripts/env.sh
+	"$$PATOIS_PYTHON" scripts/build_backend.py target/release dist
 
 demo: build
 	scripts/demo.sh target/release/patois "$$(mktemp -d target/demo-XXXX)" --time 90s
@@ -38,7 +42,7 @@ test: lint build
 bench: build
 	scripts/setup.sh torch peers
 	source scripts/env.sh
-	"$$PATOIS_PYTHON" bench/run.py --patois target/release/patois $(ARGS)
+	PYTHONPATH=$$PATOIS_CACHE/peers "$$PATOIS_PYTHON" bench/run.py --patois target/release/patois $(ARGS)
 
 faults soak: build
 	scripts/setup.sh torch etcd

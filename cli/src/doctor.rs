@@ -17,6 +17,7 @@ use crate::{block_on, output};
 const GIB: u64 = 1 << 30;
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  patois doctor --root /scratch --gradients")]
 pub struct Doctor {
     /// The folder that runs will be stored in
     #[arg(long, value_name = "DIR", default_value = ".")]

@@ -19,6 +19,7 @@ use crate::args::{ClusterArgs, DeviceArgs};
 use crate::{block_on, output};
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  patois coordinator --root /shared/patois --http 127.0.0.1:7701")]
 pub struct Coordinator {
     /// Storage: a folder that every worker sees at the same path, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "DIR|URL")]
@@ -55,6 +56,7 @@ pub struct Coordinator {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  patois worker --coordinator http://127.0.0.1:7700 --devices 0,1")]
 pub struct Worker {
     #[command(flatten)]
     cluster: ClusterArgs,

@@ -1,9 +1,9 @@
 //! Finds `patois-trainer` and the libtorch that it needs, so that users never set a library path.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -15,9 +15,15 @@ use patois_proto::trainer::{Command, Device};
 /// The trainer's process, ready to be given its standard streams and started.
 pub fn trainer_command(command: &Command) -> Result<process::Command> {
     let trainer = env::current_exe()?.with_file_name("patois-trainer");
-    ensure!(trainer.is_file(), "{} is missing: keep it beside `patois`, or run `make build`", trainer.display());
-    let torch = find_torch()?;
+    ensure!(
+        trainer.is_file(),
+        "{} is missing, and this command needs it: keep it beside `patois`, or install both with `pip install .` in \
+         Patois's sources (`cargo install` gives only the client and the coordinator)",
+        trainer.display()
+    );
+    let torch = find_torch(&trainer)?;
     check_version(&torch)?;
+    check_cuda(&torch, &trainer)?;
 
     let mut libraries = vec![torch.join("lib")];
     libraries.extend(link_nccl(&torch, &env::temp_dir())?);
@@ -51,22 +57,52 @@ fn holds_libtorch(folder: &Path) -> bool {
     folder.join("lib/libtorch_cpu.so").is_file()
 }
 
-fn find_torch() -> Result<PathBuf> {
+fn find_torch(trainer: &Path) -> Result<PathBuf> {
     if let Some(chosen) = env::var_os("LIBTORCH").filter(|chosen| !chosen.is_empty()).map(PathBuf::from) {
         ensure!(holds_libtorch(&chosen), "LIBTORCH={} has no lib/libtorch_cpu.so: {}", chosen.display(), cure());
         return Ok(std::path::absolute(chosen)?);
     }
-    let built_against = option_env!("LIBTORCH").map(PathBuf::from).filter(|folder| holds_libtorch(folder));
-    let found = built_against.or_else(|| torch_of_python().filter(|folder| holds_libtorch(folder)));
+    // pip puts the programs beside their environment's Python, which need not be on the path.
+    let found = torch_of_python(&trainer.with_file_name("python3"))
+        .or_else(|| torch_of_build(trainer))
+        .or_else(|| torch_of_python(Path::new("python3")));
     found.with_context(|| format!("libtorch was not found, and `python3` has no torch: {}", cure()))
 }
 
+/// The build may have been on another machine, or in a temporary folder. So here a stranger may own that path.
+fn torch_of_build(trainer: &Path) -> Option<PathBuf> {
+    let torch = Path::new(option_env!("LIBTORCH")?);
+    let owner = |path: &Path| fs::symlink_metadata(path).ok().map(|found| found.uid());
+    let trusted = [Some(0), owner(trainer), owner(Path::new("/proc/self/"))];
+    (holds_libtorch(torch) && torch.ancestors().all(|folder| trusted.contains(&owner(folder)))).then(|| torch.into())
+}
+
 /// Importing torch would take seconds. The working folder is left out of the search, since it is not to be trusted.
-fn torch_of_python() -> Option<PathBuf> {
+fn torch_of_python(python: &Path) -> Option<PathBuf> {
     let script = "import sys; sys.path = [entry for entry in sys.path if entry]; import importlib.util; \
                   print(importlib.util.find_spec('torch').submodule_search_locations[0], end='')";
-    let output = process::Command::new("python3").args(["-c", script]).output().ok()?;
-    output.status.success().then(|| OsString::from_vec(output.stdout).into())
+    let output = process::Command::new(python).args(["-c", script]).output().ok()?;
+    let torch = PathBuf::from(OsString::from_vec(output.stdout));
+    (output.status.success() && holds_libtorch(&torch)).then_some(torch)
+}
+
+/// pip takes a CPU-only build for the pinned release, but a trainer that was linked to CUDA cannot load with it.
+fn check_cuda(torch: &Path, trainer: &Path) -> Result<()> {
+    const LIBRARY: &str = "libtorch_cuda.so";
+    if torch.join("lib").join(LIBRARY).is_file() {
+        return Ok(());
+    }
+    // A program names the libraries that it needs near its start, before any string of its own.
+    let mut start = Vec::new();
+    File::open(trainer)?.take(1 << 16).read_to_end(&mut start)?;
+    ensure!(
+        !start.windows(LIBRARY.len()).any(|name| name == LIBRARY.as_bytes()),
+        "{} is a CPU-only torch, but this Patois was built for the one with CUDA, which needs no GPU either: run \
+         `pip install --force-reinstall torch=={}`, or build Patois with LIBTORCH set to this folder",
+        torch.display(),
+        pinned_version()
+    );
+    Ok(())
 }
 
 /// libtorch has no stable ABI: another release fails to load, or worse, loads.
