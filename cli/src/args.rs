@@ -23,6 +23,11 @@ const EXAMPLE: &str = "Example:
   patois train --mono dsb=mono.dsb --mono hsb=mono.hsb --time 15m --out run
   patois translate run --from dsb --to hsb < text.dsb";
 
+/// Ends the process as clap does, for flags that are at odds in a way that it cannot know.
+pub fn misused(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Train on this machine; run it again to resume
@@ -41,22 +46,32 @@ pub enum Command {
     },
     /// Work on text without training
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  patois corpus prepare job.toml --out run")]
     Corpus(CorpusCommand),
     /// Translate a file or standard input, a line for a line
-    Translate(trainer::Translate),
+    Translate(crate::translate::Translate),
     /// Score translations with BLEU and chrF
     Score(score::Score),
+    /// Score a run in every direction that it was trained in
+    Evaluate(crate::evaluate::Evaluate),
+    /// Test whether runs, or files of translations, differ from the first by more than chance
+    Compare(crate::compare::Compare),
+    /// Write a run's curves, scores, times and examples into one HTML file
+    Report(crate::report::Report),
+    /// Write one direction of a model for transformers or CTranslate2
+    Export(crate::exchange::Export),
+    /// Start a job from a Hugging Face encoder
+    Import(crate::exchange::Import),
     /// Print a commented job file
+    #[command(after_help = "Example:\n  patois init --parallel en=train.en,de=train.de --time 1h > job.toml")]
     Init(JobArgs),
-    /// Check a job and its files, and list its stages
-    Check {
-        #[command(flatten)]
-        job: JobArgs,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// Print the JSON Schema of job files, for an editor to check and complete them
+    #[command(after_help = "Example:\n  patois schema > job.schema.json")]
+    Schema,
+    /// Check a job and its text without training, and estimate its memory and time
+    Check(crate::check::Check),
     /// Queue a job on a cluster, and print its id
+    #[command(after_help = "Example:\n  patois submit job.toml --priority 5")]
     Submit {
         #[command(flatten)]
         job: JobArgs,
@@ -64,10 +79,13 @@ pub enum Command {
         client: ClientArgs,
     },
     /// List a cluster's jobs
+    #[command(after_help = "Example:\n  patois jobs --coordinator http://127.0.0.1:7700")]
     Jobs(ClientArgs),
     /// Show where a job stands
+    #[command(after_help = "Example:\n  patois status 5f0c1d2e3a4b6978 --json")]
     Status(Target),
     /// Print a job's log
+    #[command(after_help = "Example:\n  patois logs -f 5f0c1d2e3a4b6978")]
     Logs {
         #[command(flatten)]
         target: Target,
@@ -76,14 +94,19 @@ pub enum Command {
         follow: bool,
     },
     /// Show a job's progress until it ends; fails unless the job is done
+    #[command(after_help = "Example:\n  patois wait 5f0c1d2e3a4b6978 && patois download 5f0c1d2e3a4b6978 run")]
     Wait(Target),
     /// Save a job's state and free its trainers
+    #[command(after_help = "Example:\n  patois pause 5f0c1d2e3a4b6978")]
     Pause(Target),
     /// Queue a paused job again
+    #[command(after_help = "Example:\n  patois resume 5f0c1d2e3a4b6978")]
     Resume(Target),
     /// Stop a job
+    #[command(after_help = "Example:\n  patois cancel 5f0c1d2e3a4b6978")]
     Cancel(Target),
     /// List the checkpoints of a run's folder or of a cluster's job
+    #[command(after_help = "Example:\n  patois checkpoints run")]
     Checkpoints {
         #[arg(value_name = "RUN|ID")]
         of: PathBuf,
@@ -91,12 +114,16 @@ pub enum Command {
         client: ClientArgs,
     },
     /// List a cluster's workers
+    #[command(after_help = "Example:\n  patois workers --json")]
     Workers(ClientArgs),
     /// Move all work off a worker or host, and give it no more
+    #[command(after_help = "Example:\n  patois drain gpu-node-3")]
     Drain(NodeArgs),
     /// Let a drained or quarantined worker or host work again
+    #[command(after_help = "Example:\n  patois undrain gpu-node-3")]
     Undrain(NodeArgs),
     /// Print what has lately happened in a cluster
+    #[command(after_help = "Example:\n  patois events --follow")]
     Events {
         #[command(flatten)]
         client: ClientArgs,
@@ -105,6 +132,7 @@ pub enum Command {
         follow: bool,
     },
     /// Remove finished stages' drafts and intermediate checkpoints from a cluster's storage
+    #[command(after_help = "Example:\n  patois gc --older-than 7d --dry-run")]
     Gc {
         /// Only list what would go
         #[arg(long)]
@@ -117,6 +145,7 @@ pub enum Command {
         client: ClientArgs,
     },
     /// Copy a finished job's model and metrics to this machine
+    #[command(after_help = "Example:\n  patois download 5f0c1d2e3a4b6978 run")]
     Download {
         #[command(flatten)]
         target: Target,
@@ -128,6 +157,7 @@ pub enum Command {
     /// Lend this machine's devices to a cluster
     Worker(servers::Worker),
     /// Make a cluster's certificate and tokens
+    #[command(after_help = "Example:\n  patois credentials secrets --host patois.example.org")]
     Credentials {
         /// A new or empty folder
         dir: PathBuf,
@@ -139,8 +169,11 @@ pub enum Command {
     Doctor(doctor::Doctor),
     /// Time training steps on random text, and print one line of JSON
     Bench(trainer::Bench),
+    /// Print the script with which a shell completes commands and flags
+    Completions(crate::completions::Completions),
     /// Write text in a small made-up language (std) and a dialect of it (dia)
     #[command(hide = true)]
+    #[command(after_help = "Example:\n  patois demo-data data")]
     DemoData {
         /// Gets mono, train, valid and test files
         dir: PathBuf,
@@ -156,6 +189,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum CorpusCommand {
     /// Clean text, learn subwords and encode it, for `train` to reuse; run it again to resume
+    #[command(after_help = "Example:\n  patois corpus prepare --mono dsb=mono.dsb --mono hsb=mono.hsb --out run")]
     Prepare {
         #[command(flatten)]
         job: JobArgs,
@@ -174,15 +208,21 @@ pub struct JobArgs {
     /// A job file. Flags add to its files and replace its settings
     #[arg(value_name = "JOB.toml")]
     file: Option<PathBuf>,
-    /// Text in one language, a sentence a line; repeat for each file
+    /// Text in one language, a sentence a line; may be repeated. Any FILE may be a folder, a pattern, or a table's
+    /// column as in pairs.tsv#en
     #[arg(long, value_name = "LANG=FILE", value_parser = parse_named_file)]
     mono: Vec<(String, PathBuf)>,
     /// Two files that translate each other line by line; may be repeated
     #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
     parallel: Vec<Aligned>,
-    /// The same, but scored after each training stage and never trained on
+    /// The same, but scored during training and never trained on
     #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
     valid: Vec<Aligned>,
+    /// The same, but only `evaluate` scores it. Training drops the lines that are here or in --valid
+    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
+    test: Vec<Aligned>,
+    #[command(flatten)]
+    reading: TextArgs,
     /// auto (the default) or xlm
     #[arg(long, value_name = "NAME")]
     recipe: Option<Recipe>,
@@ -204,6 +244,9 @@ pub struct JobArgs {
     /// Decides the first weights, the order of the text and its noise [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
     seed: Option<u64>,
+    /// Start from the weights, sizes and subwords of a run, a checkpoint or an imported encoder
+    #[arg(long, value_name = "RUN")]
+    init_from: Option<PathBuf>,
     /// Any key of the job file, as in model.width=256; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     set: Vec<(String, String)>,
@@ -221,8 +264,56 @@ impl JobArgs {
     }
 
     fn split(self) -> (Option<PathBuf>, Flags) {
-        let Self { file, mono, parallel, valid, recipe, time, steps, workers, min_workers, priority, seed, set } = self;
-        (file, Flags { mono, parallel, valid, recipe, time, steps, workers, min_workers, priority, seed, set })
+        let Self {
+            file,
+            mono,
+            parallel,
+            valid,
+            test,
+            reading,
+            recipe,
+            time,
+            steps,
+            workers,
+            min_workers,
+            priority,
+            seed,
+            init_from,
+            set,
+        } = self;
+        (
+            file,
+            Flags {
+                mono,
+                parallel,
+                valid,
+                test,
+                encoding: reading.encoding,
+                recipe,
+                time,
+                steps,
+                workers,
+                min_workers,
+                priority,
+                seed,
+                init_from,
+                set,
+            },
+        )
+    }
+}
+
+#[derive(Args)]
+pub struct TextArgs {
+    /// Of text that is neither UTF-8 nor UTF-16 with a byte-order mark, such as windows-1250. For one file, write
+    /// FILE#encoding=NAME
+    #[arg(long, value_name = "NAME", value_parser = patois_corpus::parse_encoding)]
+    encoding: Option<String>,
+}
+
+impl TextArgs {
+    pub fn source(&self, path: &std::path::Path) -> patois_corpus::Source {
+        patois_corpus::Source::from(path).with_encoding(self.encoding.clone())
     }
 }
 

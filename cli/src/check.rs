@@ -1,90 +1,135 @@
-//! Checks every file of a job before any work starts; `patois check` prints what was found.
+//! `patois check`.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use patois_corpus::{FileFacts, check_aligned, inspect, inspect_once, read_lines};
-use patois_job::{Job, Submission, outline};
-use rayon::prelude::*;
-use serde::Serialize;
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use patois_check::{Estimate, Leak, Machine, Rehearsal, Text, WrongLanguage, find_wrong_language, texts};
+use patois_job::{PreparedCorpus, export_obstacle};
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::output;
+use crate::args::JobArgs;
+pub use crate::submission::submission;
+use crate::submission::{Inspection, inspection};
+use crate::{output, prepare};
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  patois check job.toml
+  patois check --mono dsb=mono.dsb --mono hsb=mono.hsb --test dsb=test.dsb,hsb=test.hsb --time 15m")]
+pub struct Check {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
 #[derive(Serialize)]
-struct Input<'a> {
-    role: &'static str,
-    language: &'a str,
-    path: &'a Path,
-    lines: u64,
-    blank: u64,
+struct Report<'a> {
+    languages: Vec<String>,
+    files: &'a [Text<'a>],
+    #[serde(serialize_with = "counts")]
+    corpora: Vec<PreparedCorpus>,
+    vocabulary: usize,
+    overlap: Vec<Leak>,
+    wrong_language: Vec<WrongLanguage<'a>>,
+    stages: Vec<String>,
+    estimates: [Estimate; 2],
+    export_obstacle: Option<String>,
 }
 
-pub fn submission(job: Job) -> Result<Submission> {
-    let digests = inspect_files(&job)?.into_iter().map(|(path, facts)| (path, facts.digest)).collect();
-    Ok(Submission { job, digests })
+/// Without the folders, which are gone.
+fn counts<S: Serializer>(corpora: &[PreparedCorpus], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(corpora.iter().map(|PreparedCorpus { name, read, kept, dropped, tokens, .. }| {
+        json!({ "name": name, "read": read, "kept": kept, "dropped": dropped, "tokens": tokens })
+    }))
 }
 
-pub fn run(job: Job, json: bool) -> Result<()> {
-    let facts = inspect_files(&job)?;
-    let data = &job.data;
-    let mono = data.mono.iter().flat_map(|(language, files)| files.iter().map(move |file| ("mono", (language, file))));
-    let parallel = data.parallel.iter().flatten().map(|file| ("parallel", file));
-    let valid = data.valid.iter().flatten().map(|file| ("valid", file));
-    let inputs = Vec::from_iter(mono.chain(parallel).chain(valid).map(|(role, (language, path))| {
-        let FileFacts { lines, blank, .. } = facts[path];
-        Input { role, language, path, lines, blank }
-    }));
-    let (languages, stages) = (job.languages(), outline(&job));
-
-    let header = ["role", "language", "lines", "blank", "file"].map(String::from);
-    let rows = inputs.iter().map(|Input { role, language, path, lines, blank }| {
-        [role.to_string(), language.to_string(), lines.to_string(), blank.to_string(), path.display().to_string()]
-    });
-    let files = output::table([header].into_iter().chain(rows));
-    let plain = format!("{files}\nlanguages: {}\nstages: {}\n", languages.join(", "), stages.join(", "));
-    output::result(json, &json!({ "languages": languages, "files": inputs, "stages": stages }), &plain)
-}
-
-fn inspect_files(job: &Job) -> Result<BTreeMap<PathBuf, FileFacts>> {
-    let files = job.files();
-    // A mistyped path should not wait for a large file to be read.
-    for file in &files {
-        check_rereadable(file)?;
-        drop(read_lines(file)?);
+impl Check {
+    pub fn run(self) -> Result<()> {
+        let Inspection { submission, facts, leaks } = inspection(self.job.assemble()?)?;
+        let job = &submission.job;
+        let files = texts(job, &facts);
+        let rehearsal = Rehearsal::prepare(&submission)?;
+        let (stages, on_cpu) = rehearsal.plan(Machine::Cpu { cores: std::thread::available_parallelism()?.get() })?;
+        let (_, on_gpus) = rehearsal.plan(Machine::Gpu { gpus: job.workers.or(job.min_workers).unwrap_or(1) })?;
+        let prepared = rehearsal.prepared()?;
+        let report = Report {
+            languages: job.languages(),
+            files: &files,
+            corpora: prepared.corpora,
+            vocabulary: prepared.vocabulary,
+            overlap: leaks,
+            wrong_language: find_wrong_language(&files)?,
+            stages,
+            estimates: [on_cpu, on_gpus],
+            export_obstacle: export_obstacle(job),
+        };
+        output::result(self.json, &report, &report.describe(job.held_out().next().is_some()))
     }
-    let cache = dirs::cache_dir().map(|cache| cache.join("patois/files"));
-    let inspect = |file: &Path| cache.as_ref().map_or_else(|| inspect(file), |cache| inspect_once(file, cache));
-    // Collected in two steps, so that the fault reported is always the first file's.
-    let inspected: Vec<_> = files.into_par_iter().map(|file| inspect(&file).map(|facts| (file, facts))).collect();
-    let facts = inspected.into_iter().collect::<Result<BTreeMap<_, _>>>()?;
-    for pair in job.data.parallel.iter().chain(&job.data.valid) {
-        check_aligned(&Vec::from_iter(pair.values().map(|file| (file.as_path(), &facts[file]))))?;
-    }
-    let mut languages_of_text = BTreeMap::new();
-    for (language, file) in
-        job.data.mono.iter().flat_map(|(language, files)| files.iter().map(move |file| (language, file)))
-    {
-        let other = *languages_of_text.entry(&facts[file].digest).or_insert(language);
-        ensure!(
-            other == language,
-            "{} is the text of both `{other}` and `{language}`; give each its own",
-            file.display()
-        );
-    }
-    Ok(facts)
 }
 
-fn check_rereadable(file: &Path) -> Result<()> {
-    // These name another file in every process, even where they lead to a regular one here.
-    let descriptor = ["/dev/stdin", "/dev/fd", "/proc/self"].iter().any(|prefix| file.starts_with(prefix));
-    let special = file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-    ensure!(
-        !descriptor && !special,
-        "{} is a pipe or a device, but a job reads its text more than once; save it to a file and name that (gz, zst \
-         and xz files need no unpacking)",
-        file.display()
-    );
-    Ok(())
+impl Report<'_> {
+    fn describe(&self, has_held_out: bool) -> String {
+        let header = ["role", "language", "lines", "blank", "file"].map(String::from);
+        let files = self.files.iter().map(|Text { role, language, path, lines, blank, .. }| {
+            [role.name().into(), language.to_string(), lines.to_string(), blank.to_string(), path.display().to_string()]
+        });
+        let findings = |name: &str, found: Vec<String>, otherwise: &str| match found.is_empty() {
+            true => format!("{name}: {otherwise}\n"),
+            false => found.iter().map(|finding| format!("{name}: {finding}\n")).collect(),
+        };
+        let no_overlap = if has_held_out { "none" } else { "unknown, as the job has no --valid or --test text" };
+        let facts = [
+            format!("languages: {}\nsubwords: {}\n", self.languages.join(", "), self.vocabulary),
+            findings("overlap", self.overlap.iter().map(describe_leak).collect(), no_overlap),
+            findings("wrong language", self.wrong_language.iter().map(describe_wrong).collect(), "none found"),
+            format!("stages: {}\n", self.stages.join(", ")),
+            findings("export", self.export_obstacle.iter().cloned().collect(), "possible"),
+        ];
+        let estimated =
+            ["estimate for", "width × layers", "parameters", "steps", "memory", "training"].map(String::from);
+        [
+            output::table([header].into_iter().chain(files)),
+            prepare::table(&self.corpora),
+            facts.concat(),
+            output::table([estimated].into_iter().chain(self.estimates.iter().map(estimate_row))),
+        ]
+        .join("\n")
+    }
+}
+
+fn describe_leak(Leak { held_out, training, lines, first_line }: &Leak) -> String {
+    let (held_out, training) = (held_out.display(), training.display());
+    format!("{training} has {lines} of the lines of {held_out} (first at its line {first_line}); training drops them")
+}
+
+fn describe_wrong(wrong: &WrongLanguage) -> String {
+    let WrongLanguage { language, reads_as, lines, sampled, first_line, .. } = wrong;
+    let cure = match wrong.swapped_with {
+        Some(partner) => format!("it seems swapped with {}, unless the training files are", partner.display()),
+        None => format!("look at its line {first_line}, and take out any that really are"),
+    };
+    let (path, like) = (wrong.path.display(), wrong.like.display());
+    format!("{path} is given as `{language}`, but {lines} of {sampled} lines read as `{reads_as}`, like {like}; {cure}")
+}
+
+fn estimate_row(Estimate { machine, shape, parameters, memory_bytes, seconds, training }: &Estimate) -> [String; 6] {
+    let machine = match machine {
+        Machine::Cpu { cores } => format!("CPU, cores: {cores}"),
+        Machine::Gpu { gpus } => format!("GPUs: {gpus} (assumed speed)"),
+    };
+    // An estimate deserves no more than its two largest units.
+    let time = humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
+    [
+        machine,
+        format!("{} × {}", shape.width, shape.layers),
+        format!("{:.1}M", *parameters as f64 / 1e6),
+        Vec::from_iter(training.iter().map(|stage| stage.steps.to_string())).join(" + "),
+        ByteSize(*memory_bytes).to_string(),
+        Vec::from_iter(time.split(' ').take(2)).join(" "),
+    ]
 }

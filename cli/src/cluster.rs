@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::args::{ClientArgs, Target};
 use crate::output;
-use crate::progress::{Display, describe, ensure_done};
+use crate::progress::{Display, describe, ensure_done, suggest_translating};
 
 impl ClientArgs {
     pub async fn connect(&self) -> Result<Client> {
@@ -28,9 +28,10 @@ pub async fn submit(submission: Submission, client: ClientArgs) -> Result<()> {
 
 pub async fn jobs(client: ClientArgs) -> Result<()> {
     let jobs = client.connect().await?.jobs().await?;
-    let header = ["id", "state", "priority", "workers", "progress"].map(String::from);
+    let header = ["id", "languages", "state", "priority", "workers", "progress"].map(String::from);
     let row = |job: &Status| {
-        [job.id.clone(), job.state.to_string(), job.priority.to_string(), job.workers.to_string(), describe(job)]
+        let Status { id, languages, state, priority, workers, .. } = job;
+        [id.clone(), languages.join(","), state.to_string(), priority.to_string(), workers.to_string(), describe(job)]
     };
     let rows = jobs.iter().map(row);
     output::result(client.json, &jobs, &output::table([header].into_iter().chain(rows)))
@@ -40,10 +41,12 @@ pub async fn status(Target { id, client }: Target) -> Result<()> {
     let status = client.connect().await?.status(&id).await?;
     let rows = [
         ("id", status.id.clone()),
+        ("languages", status.languages.join(",")),
         ("state", status.state.to_string()),
         ("progress", describe(&Status { reason: String::new(), ..status.clone() })),
         ("workers", status.workers.to_string()),
         ("straggler", status.straggler.clone()),
+        ("alarm", status.alarm.clone()),
         ("priority", status.priority.to_string()),
         ("restarts", status.restarts.to_string()),
         ("reason", status.reason.clone()),
@@ -96,9 +99,10 @@ pub async fn resume(Target { id, client }: Target) -> Result<()> {
 }
 
 pub async fn download(Target { id, client }: Target, run: &Path) -> Result<()> {
-    client.connect().await?.download(&id, run).await?;
-    let word = output::quoted(run);
-    output::note(&format!("Done. To translate:\n  patois translate {word} --from LANG --to LANG < input > output\n"));
+    let mut cluster = client.connect().await?;
+    let status = cluster.status(&id).await?;
+    cluster.download(&id, run).await?;
+    suggest_translating(run, &status);
     output::result(client.json, &json!({ "id": id, "run": run.to_string_lossy() }), "")
 }
 

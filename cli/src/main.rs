@@ -3,16 +3,25 @@
 mod args;
 mod check;
 mod cluster;
+mod compare;
+mod completions;
 mod doctor;
+mod evaluate;
+#[cfg(test)]
+mod examples;
+mod exchange;
 mod operate;
 mod output;
 mod prepare;
 mod progress;
+mod report;
 mod run_folder;
 mod score;
 mod servers;
+mod submission;
 mod train;
 mod trainer;
+mod translate;
 
 use std::process::ExitCode;
 
@@ -52,8 +61,14 @@ fn run(command: Command) -> Result<()> {
         }
         Command::Translate(translate) => translate.run(),
         Command::Score(score) => score.run(),
+        Command::Evaluate(evaluate) => evaluate.run(),
+        Command::Compare(compare) => compare.run(),
+        Command::Report(report) => report.run(),
+        Command::Schema => output::text(&patois_job::schema()),
+        Command::Export(export) => export.run(),
+        Command::Import(import) => import.run(),
         Command::Init(job) => output::text(&job.assemble()?.to_toml()?),
-        Command::Check { job, json } => check::run(job.assemble()?, json),
+        Command::Check(check) => check.run(),
         Command::Submit { job, client } => block_on(cluster::submit(check::submission(job.assemble()?)?, client)),
         Command::Jobs(client) => block_on(cluster::jobs(client)),
         Command::Status(target) => block_on(cluster::status(target)),
@@ -74,6 +89,7 @@ fn run(command: Command) -> Result<()> {
         Command::Credentials { dir, host } => servers::credentials(&dir, &host),
         Command::Doctor(doctor) => doctor.run(),
         Command::Bench(bench) => bench.run(),
+        Command::Completions(completions) => completions.run(),
         Command::DemoData { dir, sentences, seed } => patois_corpus::demo::write(&dir, sentences, seed),
     }
 }

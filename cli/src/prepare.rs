@@ -8,16 +8,12 @@ use patois_coordinator::core::Planner;
 use patois_job::{Job, Prepared, PreparedCorpus, prepared};
 
 use crate::progress::{Display, ensure_done};
-use crate::run_folder::{RunFolder, has_trained};
+use crate::run_folder::RunFolder;
 use crate::{block_on, check, output};
 
 pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
     let submission = check::submission(job)?;
     let folder = RunFolder::claim(out, &submission)?;
-    // The job that a run was trained with stays beside its model.
-    if !has_trained(&folder.path) {
-        folder.record(&submission.job)?;
-    }
     let mut display = Display::new();
     let status = block_on(patois_agent::prepare(submission.clone(), &folder.path, |update| display.update(update)));
     drop(display);
@@ -38,11 +34,15 @@ pub fn run(job: Job, out: &Path, json: bool) -> Result<()> {
 }
 
 fn describe(Prepared { corpora, vocabulary, tokenizer }: &Prepared) -> String {
+    format!("{}\n{vocabulary} subwords: {}\n", table(corpora), tokenizer.display())
+}
+
+pub fn table(corpora: &[PreparedCorpus]) -> String {
     let header = ["corpus", "read", "kept", "tokens", "dropped"].map(String::from);
     let rows = corpora.iter().map(|PreparedCorpus { name, read, kept, tokens, dropped, .. }| {
         let reasons = Vec::from_iter(dropped.iter().map(|(reason, lines)| format!("{lines} {reason}")));
         let reasons = if reasons.is_empty() { "none".into() } else { reasons.join(", ") };
         [name.clone(), read.to_string(), kept.to_string(), tokens.to_string(), reasons]
     });
-    format!("{}\n{vocabulary} subwords: {}\n", output::table([header].into_iter().chain(rows)), tokenizer.display())
+    output::table([header].into_iter().chain(rows))
 }

@@ -1,6 +1,7 @@
 //! A job's progress on standard error: one live line on a terminal, and a plain line now and then elsewhere.
 
 use std::io::IsTerminal;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -8,7 +9,7 @@ use patois_agent::Update;
 use patois_proto::{State, Status};
 use terminal_size::terminal_size_of;
 
-use crate::output::note;
+use crate::output::{note, quoted};
 
 const FIRST_PLAIN_LINE: Duration = Duration::from_secs(1);
 const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
@@ -102,4 +103,10 @@ pub fn ensure_done(status: &Status) -> Result<()> {
     let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
     ensure!(*state == State::Done, "the job {verb}{place}{reason}");
     Ok(())
+}
+
+pub fn suggest_translating(run: &Path, status: &Status) {
+    if let ([from, to, ..], run) = (&status.languages[..], quoted(run)) {
+        note(&format!("Done. To translate:\n  patois translate {run} --from {from} --to {to} < input > output\n"));
+    }
 }

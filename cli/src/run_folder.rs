@@ -24,7 +24,7 @@ struct Marker {
 }
 
 impl Marker {
-    fn of(Submission { job, digests }: &Submission) -> Self {
+    fn of(Submission { job, digests, .. }: &Submission) -> Self {
         let digest = |file: &PathBuf| digests[file].clone();
         let pair = |pair: &Aligned| pair.iter().map(|(language, file)| (language.clone(), digest(file))).collect();
         let mono = job.data.mono.iter().map(|(language, files)| (language.clone(), files.iter().map(digest).collect()));
@@ -105,8 +105,7 @@ impl RunFolder {
             return Ok(());
         }
         if file.exists() {
-            let earlier = (1..).map(|number| self.path.join(format!("job.{number}.toml"))).find(|name| !name.exists());
-            fs::copy(&file, earlier.expect("numbers go on"))?;
+            fs::copy(&file, patois_corpus::first_free(|number| self.path.join(format!("job.{number}.toml"))))?;
         }
         patois_corpus::write_atomically(&file, |file| Ok(file.write_all(job.to_toml()?.as_bytes())?))
     }
@@ -121,7 +120,7 @@ impl RunFolder {
 }
 
 /// Until then a folder holds only prepared text, which is stored by content and so can serve no other text by mistake.
-pub fn has_trained(folder: &Path) -> bool {
+fn has_trained(folder: &Path) -> bool {
     ["metrics.jsonl", "model"].iter().any(|name| folder.join(name).exists())
 }
 

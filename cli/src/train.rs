@@ -6,7 +6,7 @@ use anyhow::Result;
 use patois_agent::Devices;
 use patois_job::Job;
 
-use crate::progress::{Display, ensure_done};
+use crate::progress::{Display, ensure_done, suggest_translating};
 use crate::run_folder::RunFolder;
 use crate::{block_on, check, output};
 
@@ -28,11 +28,6 @@ pub fn run(job: Job, out: &Path, devices: &Devices, json: bool) -> Result<()> {
     let status = outcome.inspect_err(|_| folder.release_if_unused())?;
     let printed = output::result(json, &status, "");
     ensure_done(&status)?;
-
-    // In the order written, which for parallel text is the direction that trained most.
-    let languages = job.data.parallel.first().map_or_else(|| job.languages(), |pair| pair.keys().cloned().collect());
-    let run = output::quoted(out);
-    let (from, to) = (&languages[0], &languages[1]);
-    output::note(&format!("Done. To translate:\n  patois translate {run} --from {from} --to {to} < input > output\n"));
+    suggest_translating(out, &status);
     printed
 }

@@ -2,52 +2,22 @@
 
 use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, value_parser};
 use patois_agent::libtorch::trainer_command;
 use patois_job::{DEFAULT_POOL, POSITIONS, Precision, Shape};
-use patois_proto::trainer::{BenchShape, BenchTask, Benchmark, Command, Device, Translation};
+use patois_proto::trainer::{BenchShape, BenchTask, Benchmark, Command, Device};
 use serde::de::DeserializeOwned;
 
-const PRECISIONS: &[&str] = &["auto", "integer", "bf16", "f32"];
+use crate::args::misused;
+
+pub const PRECISIONS: &[&str] = &["auto", "integer", "bf16", "f32"];
 const MLM_WINDOWS: usize = 32;
 
 #[derive(Args)]
-pub struct Translate {
-    /// A run's folder, or one of its checkpoints
-    run: PathBuf,
-    /// The text, plain or compressed; - is standard input
-    #[arg(default_value = "-")]
-    file: PathBuf,
-    /// The language of the input
-    #[arg(long, value_name = "LANG")]
-    from: String,
-    /// The language of the output
-    #[arg(long, value_name = "LANG")]
-    to: String,
-    /// Hypotheses kept for each sentence; 1 is greedy
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = within(1..=64))]
-    beam: usize,
-    /// cpu, cuda or cuda:N [default: a GPU if there is one]
-    #[arg(long, value_parser = device)]
-    device: Option<Device>,
-    /// Of the matrix products; auto is the fastest that the device has
-    #[arg(long, default_value = "auto", value_parser = one_of::<Precision>(PRECISIONS))]
-    precision: Precision,
-}
-
-impl Translate {
-    pub fn run(self) -> Result<()> {
-        let Self { run, file, from, to, beam, device, precision } = self;
-        ensure!(run.is_dir(), "{} is not a folder; name the one that `train --out` or `download` wrote", run.display());
-        become_trainer(&Command::Translate(Translation { model: run, input: file, from, to, beam, device, precision }))
-    }
-}
-
-#[derive(Args)]
+#[command(after_help = "Example:\n  patois bench unmt --shape base --device cuda --updates 400")]
 pub struct Bench {
     /// unmt is denoising and back-translation, both ways
     #[arg(value_parser = one_of::<BenchTask>(&["mlm", "denoise", "unmt"]))]
@@ -99,11 +69,10 @@ impl Bench {
             BenchShape::Xlm => (1024, 6, 8, 60_000, 4_000),
         };
         let (width, heads) = (self.width.unwrap_or(width), self.heads.unwrap_or(heads));
-        ensure!(
-            width.is_multiple_of(8 * heads),
-            "a width of {width} is no multiple of 8 × {heads} heads; change --width or --heads"
-        );
-        let shape = Shape { width, layers: self.layers.unwrap_or(layers), heads };
+        if !width.is_multiple_of(8 * heads) {
+            misused(&format!("a width of {width} is no multiple of 8 × {heads} heads; change --width or --heads"));
+        }
+        let shape = Shape::new(width, self.layers.unwrap_or(layers), heads);
         let tokens = match task {
             BenchTask::Mlm => self.tokens.map_or(MLM_WINDOWS, |tokens| tokens / POSITIONS) * POSITIONS,
             _ => self.tokens.unwrap_or(tokens),
@@ -111,7 +80,7 @@ impl Bench {
         let device = match (self.device, self.threads) {
             (device, None) => device,
             (Device::Cpu { .. }, Some(threads)) => Device::Cpu { threads },
-            (Device::Cuda { .. }, Some(_)) => bail!("--threads is for the CPU; leave it out, or use --device cpu"),
+            (Device::Cuda { .. }, Some(_)) => misused("--threads is for the CPU; leave it out, or use --device cpu"),
         };
         let vocabulary = self.vocabulary.unwrap_or(vocabulary);
         become_trainer(&Command::Bench(Benchmark {
@@ -128,23 +97,23 @@ impl Bench {
     }
 }
 
-fn become_trainer(command: &Command) -> Result<()> {
+pub fn become_trainer(command: &Command) -> Result<()> {
     Err(trainer_command(command)?.exec()).context("cannot start patois-trainer")
 }
 
 /// An enum of the trainer's protocol, by its names there.
-fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value::<T>(name.into()))
 }
 
-fn within(range: RangeInclusive<u64>) -> RangedU64ValueParser<usize> {
+pub fn within(range: RangeInclusive<u64>) -> RangedU64ValueParser<usize> {
     range.into()
 }
 
-fn device(text: &str) -> Result<Device> {
+pub fn device(text: &str) -> Result<Device> {
     Ok(match text {
         "cpu" => Device::Cpu { threads: std::thread::available_parallelism()?.get() },
         "cuda" => Device::Cuda { index: 0 },

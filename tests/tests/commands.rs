@@ -35,6 +35,8 @@ fn wrong_usage_exits_with_2() {
         ("train job.toml --out run --devices tpu", "cpu:N"),
         ("translate run --from a --to b --beam 0", "--beam"),
         ("bench everything", "unmt"),
+        ("bench mlm --width 30", "--heads"),
+        ("completions dos", "bash"),
         ("score --ref -", "standard input"),
         ("coordinator --root root --max-upload lots", "--max-upload"),
     ] {

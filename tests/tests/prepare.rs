@@ -43,6 +43,7 @@ fn training_starts_from_prepared_text_and_ends_as_without() {
     assert!(!sandbox.path("ahead/metrics.jsonl").exists());
     let [ahead, plain] = ["ahead", "plain"].map(|out| sandbox.train(out, &format!("{MONO} --devices cpu:1")));
     assert!(REUSED.iter().all(|line| sandbox.read("ahead/job.log").contains(line)));
+    assert!(!sandbox.path("ahead/job.1.toml").exists());
     assert!(batches(&ahead) == batches(&plain) && weight_bytes(&ahead) == weight_bytes(&plain));
 
     let job = sandbox.read("plain/job.toml");

@@ -25,7 +25,7 @@ impl Jobs {
             std::fs::write(file, "text\n")?;
             digests.insert(file.clone(), language.clone());
         }
-        Ok(Self { next: Submission { job, digests } })
+        Ok(Self { next: Submission { job, digests, ..Default::default() } })
     }
 
     /// At four steps a second, they take between half a minute and five minutes.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use patois_corpus::{Source, open_packed};
 use patois_job::Submission;
 use patois_proto::rpc::{FileName, JobId, JobStatus, SubmitRequest, UploadPart, download_part, upload_part};
 use tokio::sync::mpsc;
@@ -20,36 +21,50 @@ use crate::versioned::{blocking, present};
 /// cluster asks for it, which it does not if it has that text prepared.
 pub async fn submit(rpc: &mut Rpc, submission: &Submission) -> Result<JobStatus> {
     let (mut places, mut digests, mut lacking) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-    for path in submission.job.files() {
+    for path in submission.files() {
         let digest = submission.digests.get(&path).with_context(|| format!("{} has no digest", path.display()))?;
         let extension = path.extension().and_then(|extension| extension.to_str()).filter(|text| is_plain(text));
-        let name = FileName { digest: digest.clone(), extension: extension.unwrap_or_default().into() };
+        let extension = if goes_as_it_is(submission, &path) { extension.unwrap_or_default() } else { "zst" };
+        let name = FileName { digest: digest.clone(), extension: extension.into() };
         let location = rpc.locate(name.clone()).await.map_err(plain)?.into_inner();
-        match (location.uploaded, submission.job.validates_on(&path)) {
+        match (location.uploaded, submission.reads_after_cleaning(&path)) {
             (true, _) => {}
-            (false, true) => upload(rpc, &path, name).await?,
+            (false, true) => upload(rpc, submission, &path, name).await?,
             (false, false) => lacking.push((path.clone(), name)),
         }
         digests.insert(PathBuf::from(&location.path), digest.clone());
         places.insert(path, PathBuf::from(location.path));
     }
     let mut job = submission.job.clone();
-    job.map_paths(|path| places[path].clone());
-    let request = SubmitRequest { submission_json: serde_json::to_string(&Submission { job, digests })? };
+    // Test text stays here, where `evaluate` will read it.
+    job.map_paths(|path| places.get(path).map_or(path, PathBuf::as_path).to_owned());
+    let model = submission.model.as_ref().map(|files| files.each_ref().map(|file| places[file].clone()));
+    job.init_from = model.as_ref().map(|[manifest, ..]| manifest.clone());
+    let request = SubmitRequest {
+        submission_json: serde_json::to_string(&Submission { job, digests, model, ..submission.clone() })?,
+    };
     let mut answer = rpc.submit(request.clone()).await;
     if answer.as_ref().is_err_and(|refusal| refusal.code() == tonic::Code::FailedPrecondition) {
         for (path, name) in lacking {
-            upload(rpc, &path, name).await?;
+            upload(rpc, submission, &path, name).await?;
         }
         answer = rpc.submit(request).await;
     }
     Ok(answer.map_err(plain)?.into_inner())
 }
 
-async fn upload(rpc: &mut Rpc, path: &Path, name: FileName) -> Result<()> {
+fn goes_as_it_is(submission: &Submission, path: &Path) -> bool {
+    submission.model.iter().flatten().any(|file| file == path) || Source::from(path).is_whole_file()
+}
+
+/// A column, a folder or text in a named encoding goes as one plain file, so workers need not know how to read it.
+async fn upload(rpc: &mut Rpc, submission: &Submission, path: &Path, name: FileName) -> Result<()> {
     use upload_part::Part;
     let failed = || format!("cannot upload {}", path.display());
-    let mut file = File::open(path).with_context(failed)?;
+    let mut file: Box<dyn Read + Send> = match goes_as_it_is(submission, path) {
+        true => Box::new(File::open(path).with_context(failed)?),
+        false => open_packed(Source::from(path)).with_context(failed)?,
+    };
     let (sender, parts) = mpsc::channel(4);
     let read = blocking(move || {
         // If the call has failed, its own error is the one to show.

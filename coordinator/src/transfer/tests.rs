@@ -18,7 +18,7 @@ fn upload(storage: &Storage, digest: &str, rest: impl IntoIterator<Item = Part>)
 }
 
 fn check(storage: &Storage, path: impl Into<PathBuf>) -> Result<()> {
-    let mut submission = Submission { job: Default::default(), digests: Default::default() };
+    let mut submission = Submission::default();
     submission.job.data.mono.insert("a".into(), vec![path.into()]);
     check_uploaded(storage, &submission)
 }

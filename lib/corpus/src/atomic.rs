@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -20,6 +20,11 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resul
     file.as_file().sync_all().with_context(failed)?;
     file.persist(path).map_err(|error| error.error).with_context(failed)?;
     File::open(folder).and_then(|folder| folder.sync_all()).with_context(failed)
+}
+
+/// The first of the names numbered from 1 that nothing has, for setting aside what would be replaced.
+pub fn first_free(name: impl Fn(u64) -> PathBuf) -> PathBuf {
+    (1..).map(name).find(|path| !path.exists()).expect("numbers go on")
 }
 
 /// The outer error is the file's, and the inner one is `write`'s own.

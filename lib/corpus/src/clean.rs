@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::duplicates::Spool;
+use crate::held_out::fingerprint;
 use crate::read::name;
 use crate::side::Side;
 use crate::text_shards::write_text_shards;
@@ -16,11 +17,21 @@ use crate::text_shards::write_text_shards;
 const MAX_RATIO: usize = 3;
 /// Words allowed beyond the ratio, since short sentences vary more.
 const RATIO_SLACK: usize = 3;
+const HELD_OUT: &str = "held_out";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     pub max_words: usize,
     pub shard_lines: usize,
+    /// The sorted fingerprints of an [`crate::Overlap`]. A row is dropped if any side has one.
+    pub held_out: Vec<u64>,
+}
+
+impl Rules {
+    fn holds_out(&self, row: &str) -> bool {
+        !self.held_out.is_empty()
+            && row.split('\t').filter_map(fingerprint).any(|print| self.held_out.binary_search(&print).is_ok())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,12 +66,14 @@ pub fn clean(sides: &[Vec<PathBuf>], rules: &Rules, out: &Path) -> Result<Cleane
     dropped.extend(Some(("duplicate", rows.len() - kept)).filter(|(_, count)| *count > 0));
     if kept == 0 {
         let counts: String = dropped.iter().map(|(reason, count)| format!(", {count} {reason}")).collect();
+        let cure = match dropped.contains_key(HELD_OUT) {
+            true => "give validation and test text that is not the training text".into(),
+            false => format!("give one sentence a line, of at most max_words = {} words", rules.max_words),
+        };
         bail!(
-            "nothing is left of {} after cleaning ({} lines read{counts}): give one sentence a line, of at most \
-             max_words = {} words",
+            "nothing is left of {} after cleaning ({} lines read{counts}): {cure}",
             names(&sides.concat()),
-            dropped.values().sum::<u64>(),
-            rules.max_words
+            dropped.values().sum::<u64>()
         );
     }
     let dropped = dropped.into_iter().map(|(reason, count)| (reason.to_owned(), count)).collect();
@@ -91,7 +104,7 @@ fn filter(
             break;
         }
         row.push('\n');
-        match fault(&lengths, rules) {
+        match fault(&lengths, rules).or_else(|| rules.holds_out(&row).then_some(HELD_OUT)) {
             Some(reason) => *dropped.entry(reason).or_default() += 1,
             None => keep(&row, &lengths)?,
         }

@@ -14,7 +14,8 @@ fn submit_short(cluster: &Cluster, arguments: &str) -> Job {
 #[track_caller]
 fn finish(cluster: &Cluster, job: &Job) {
     cluster.run(&format!("wait {job}")).ok();
-    cluster.run(&format!("download {job} run")).ok();
+    cluster.run(&format!("download {job} run")).exits(0, &["--from dia --to std"]);
+    assert!(cluster.run("jobs").ok().stdout.contains("dia,std"));
     assert_each_step_once(&cluster.sandbox.path("run"), 20);
     assert_eq!(batches(&cluster.sandbox.path("run")), batches(&cluster.sandbox.train("calm", MONO)));
 }

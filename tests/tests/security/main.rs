@@ -31,7 +31,7 @@ async fn refusal_of(rpc: &mut Rpc, language: &str, file: &Path) -> String {
     let mut job = Job::default();
     job.data.mono.extend([language, "b"].map(|language| (language.to_owned(), vec![file.with_extension(language)])));
     let digests = job.files().into_iter().map(|file| (file, "0".into())).collect();
-    let submission_json = serde_json::to_string(&Submission { job, digests }).unwrap();
+    let submission_json = serde_json::to_string(&Submission { job, digests, ..Default::default() }).unwrap();
     rpc.submit(SubmitRequest { submission_json }).await.unwrap_err().message().into()
 }
 

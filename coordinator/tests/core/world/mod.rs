@@ -137,7 +137,7 @@ impl World {
     }
 
     pub fn submit(&mut self, id: &str, job: Job) {
-        self.send(Event::Submit { id: id.into(), submission: Box::new(Submission { job, digests: BTreeMap::new() }) });
+        self.send(Event::Submit { id: id.into(), submission: Box::new(Submission { job, ..Default::default() }) });
     }
 
     pub fn round(&mut self) {

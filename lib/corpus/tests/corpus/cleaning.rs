@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{assert_refused, file, sentences};
 
-const RULES: Rules = Rules { max_words: 12, shard_lines: 100 };
+const RULES: Rules = Rules { max_words: 12, shard_lines: 100, held_out: Vec::new() };
 
 fn rows(out: &Path, cleaned: &Cleaned) -> Vec<Vec<String>> {
     let blocks = (0..cleaned.shards).flat_map(|shard| text_shard(out, shard).unwrap()).map(Result::unwrap);
