@@ -108,9 +108,15 @@ impl Sandbox {
 
     /// `patois` as the last argument of a program that turns into it, such as `prlimit`.
     pub fn command_under(&self, wrapper: &[&str], arguments: &str) -> Command {
-        let mut command = Command::new("env");
-        command.args(wrapper).arg(binary("patois"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
+        let mut command = self.program("env");
+        command.args(wrapper).arg(binary("patois")).args(arguments.split_whitespace());
+        command
+    }
+
+    /// Any program, in this folder and with the variables that `patois` gets.
+    pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).env_remove("PATOIS_COORDINATOR");
         command.env_remove("PATOIS_CREDENTIALS").env_remove("PATOIS_LOG_FORMAT");
         // Without keys, an S3 client would ask the cloud's metadata service for some.
         command.env("AWS_METADATA_ENDPOINT", "http://127.0.0.1:1");
