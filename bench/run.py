@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import real_rows
+import score_rows
 import translate_rows
 from harness import CORES, HERE, Failed, NotRun, Row, Settings, TestSet, cpu_flags, lines_of
 from training_rows import compare, untuned
@@ -53,6 +54,7 @@ ROWS: dict[str, tuple[str, Rows]] = {
     "denoise-xlm": training("cuda", "denoise", "xlm", "1×"),
     "untuned": ("any", untuned),
     "translate": ("any", translate_rows.rows),
+    "score": ("cpu", score_rows.rows),
     "workers": ("cpu", real_rows.workers),
     "real": ("any", real_rows.real),
     "checkpoint": ("any", real_rows.checkpoint),

@@ -1,15 +1,21 @@
-//! Corpus BLEU and chrF, equal to sacreBLEU's defaults, with bootstrap confidence intervals.
+//! Corpus BLEU and chrF as sacreBLEU computes them, with bootstrap confidence intervals and paired tests.
 
-mod bleu;
+pub mod bleu;
 mod bootstrap;
-mod chrf;
+pub mod chrf;
 mod ngrams;
+mod scorer;
 mod table;
 mod words;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use table::table;
+pub use bootstrap::Difference;
+pub use ngrams::{Overlap, total};
+pub use scorer::{Compared, Differences, Scorer, Settings, Signatures};
+pub use table::{comparison_table, table};
+pub use words::Tokenisation;
 
 /// Scores run from 0 to 100. The intervals hold 95% of the scores of resampled test sets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,17 +29,18 @@ pub struct Scores {
 
 /// `lowercase` applies to both metrics. Panics unless there is one reference for each hypothesis.
 pub fn score(hypotheses: &[String], references: &[String], lowercase: bool) -> Scores {
-    assert_eq!(hypotheses.len(), references.len(), "each hypothesis needs one reference");
-    let cased = |line: &String| if lowercase { line.to_lowercase() } else { line.clone() };
-    let pairs = hypotheses.iter().map(cased).zip(references.iter().map(cased));
-    let (bleu, chrf): (Vec<_>, Vec<_>) = pairs
-        .map(|(hypothesis, reference)| (bleu::count(&hypothesis, &reference), chrf::count(&hypothesis, &reference)))
-        .unzip();
-    Scores {
-        bleu: bleu::score(&ngrams::total(&bleu)),
-        chrf: chrf::score(&ngrams::total(&chrf)),
-        bleu_interval: bootstrap::interval(&bleu, bleu::score),
-        chrf_interval: bootstrap::interval(&chrf, chrf::score),
-        sentences: hypotheses.len(),
-    }
+    Scorer::new(vec![references], Settings { lowercase, ..Settings::default() }).score(hypotheses)
+}
+
+/// The `bleu` of [`score`], without the work of the rest.
+pub fn corpus_bleu(hypotheses: &[String], references: &[String]) -> f64 {
+    let pairs = hypotheses.par_iter().zip_eq(references);
+    bleu::score(&total(&pairs.map(|(hypothesis, reference)| bleu::count(hypothesis, reference)).collect::<Vec<_>>()))
+}
+
+/// The share of sources that came out unchanged, but for spacing. Blank ones do not count.
+pub fn copy_rate(sources: &[String], translations: &[String]) -> f64 {
+    let pairs = sources.iter().zip(translations).filter(|(source, _)| words::split(source).next().is_some());
+    let copies = pairs.clone().filter(|(source, translation)| words::split(source).eq(words::split(translation)));
+    copies.count() as f64 / pairs.count().max(1) as f64
 }
