@@ -6,7 +6,8 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use patois_job::{Precision, Shape, Stage};
+use patois_corpus::Source;
+use patois_job::{ExportFormat, Job, Precision, Sampling, Shape, Stage};
 use serde::{Deserialize, Serialize};
 
 pub use crate::figures::{OBJECTIVES, Phase, Progress, Sample, Usage, Validation};
@@ -16,8 +17,10 @@ pub use crate::figures::{OBJECTIVES, Phase, Progress, Sample, Usage, Validation}
 pub enum Command {
     /// Runs assignments one after another. Its collectives listen on `host` alone.
     Serve { device: Device, host: String },
-    /// Writes a line to standard output for each line read.
+    /// Answers each line read on standard output.
     Translate(Translation),
+    Export(Exporting),
+    Import(Importing),
     /// Prints one line of JSON.
     Bench(Benchmark),
     /// Prints a JSON array of [`Device`]: every GPU that libtorch sees.
@@ -41,12 +44,49 @@ pub struct Translation {
     /// A run, or a checkpoint's folder.
     pub model: PathBuf,
     /// `-` is standard input.
-    pub input: PathBuf,
+    pub input: Source,
     pub from: String,
     pub to: String,
     pub beam: usize,
+    /// Takes the place of the beam.
+    pub sampling: Option<Sampling>,
+    /// Without it, each line's translation is written bare.
+    pub listing: Option<Listing>,
     pub device: Option<Device>,
     pub precision: Precision,
+}
+
+/// Several translations of each line, with their scores.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub count: usize,
+    /// JSON Lines, and not tab-separated rows.
+    pub json: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exporting {
+    /// A run, or a checkpoint's folder.
+    pub model: PathBuf,
+    pub format: ExportFormat,
+    pub from: String,
+    pub to: String,
+    pub out: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Importing {
+    /// A folder, or a name on the Hugging Face Hub.
+    pub encoder: PathBuf,
+    pub job: Box<Job>,
+    pub out: PathBuf,
+    /// Printed at the end.
+    pub next_command: String,
+}
+
+impl Importing {
+    /// Within `out`.
+    pub const JOB_FILE: &str = "job.toml";
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,7 +232,7 @@ pub enum Report {
     },
     /// From every member, a few times a second at most, and at its last step.
     Progress(Progress),
-    /// From rank 0, every few seconds: its latest back-translations, by direction.
+    /// From rank 0, by direction: its latest back-translations every few seconds, and each validation.
     Sampled(Vec<Validation>),
     /// A line for the job's log.
     Log {

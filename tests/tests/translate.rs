@@ -29,6 +29,10 @@ fn translate() {
     ignores_line_ends_marks_and_decomposed_accents(&sandbox);
     splits_an_overlong_line(&sandbox);
     translates_every_sentence_of_a_line(&sandbox);
+    answers_at_a_prompt(&sandbox);
+    lists_the_best_translations_of_whole_lines(&sandbox);
+    samples_by_the_seed_whatever_the_batches(&sandbox);
+    translates_coloured_words(&sandbox);
     names_what_is_wrong(&sandbox);
     bears_a_closed_pipe(&sandbox);
     is_restored_by_training_again(&sandbox);
@@ -50,9 +54,12 @@ fn gives_a_line_for_a_line(sandbox: &Sandbox) {
 }
 
 fn answers_each_line_before_the_next_is_written(sandbox: &Sandbox) {
-    let (arguments, text) = (format!("{TRANSLATE} --precision f32"), sandbox.read("test.dia"));
-    let answers = File::create(sandbox.path("answers")).unwrap();
-    let mut child = sandbox.command(&arguments).stdin(Stdio::piped()).stdout(answers).spawn().unwrap();
+    assert_bursts_are_answered_as_a_file_is(sandbox, &format!("{TRANSLATE} --precision f32"));
+}
+
+fn assert_bursts_are_answered_as_a_file_is(sandbox: &Sandbox, arguments: &str) {
+    let (answers, text) = (File::create(sandbox.path("answers")).unwrap(), sandbox.read("test.dia"));
+    let mut child = sandbox.command(arguments).stdin(Stdio::piped()).stdout(answers).spawn().unwrap();
     let (mut input, mut written) = (child.stdin.take().unwrap(), String::new());
     let mut lines = text.split_inclusive('\n');
     for burst in [1, 1, 5, 1] {
@@ -64,7 +71,77 @@ fn answers_each_line_before_the_next_is_written(sandbox: &Sandbox) {
     }
     drop(input);
     assert!(child.wait().unwrap().success());
-    assert_eq!(sandbox.read("answers"), sandbox.run_with_input(&arguments, written).ok().stdout);
+    assert_eq!(sandbox.read("answers"), sandbox.run_with_input(arguments, written).ok().stdout);
+}
+
+/// Python lends the pseudo-terminal, which echoes what is typed.
+fn answers_at_a_prompt(sandbox: &Sandbox) {
+    let python = std::env::var("PATOIS_PYTHON").unwrap();
+    let terminal = [&python, "-c", "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"];
+    let sentence = sandbox.read("test.dia").lines().next().unwrap().to_owned();
+    let translation = sandbox.run_with_input(TRANSLATE, &sentence).ok().stdout;
+    for dialogue in [&[("", ""), ("7", "7"), (sentence.as_str(), translation.trim_end())][..], &[]] {
+        let (mut command, screen) = (sandbox.command_under(&terminal, TRANSLATE), sandbox.path("screen"));
+        let mut child = command.stdin(Stdio::piped()).stdout(File::create(screen).unwrap()).spawn().unwrap();
+        let mut keyboard = child.stdin.take().unwrap();
+        let mut expected = String::from("Type a line of dia to get it in std. Ctrl-D ends.\r\n");
+        wait_for("the prompt", || (sandbox.read("screen") == expected).then_some(()));
+        for (typed, answer) in dialogue {
+            writeln!(keyboard, "{typed}").unwrap();
+            expected += &format!("{typed}\r\n{answer}\r\n");
+            wait_for("an answer", || (sandbox.read("screen") == expected).then_some(()));
+        }
+        keyboard.write_all(b"\x04").unwrap();
+        assert!(wait_for("one Ctrl-D to end it", || child.try_wait().unwrap()).success());
+    }
+}
+
+fn lists_the_best_translations_of_whole_lines(sandbox: &Sandbox) {
+    let text = sandbox.read("test.dia");
+    let sentences = Vec::from_iter(text.lines().take(2));
+    let input = format!("{}\n{}\n\n", sentences.join("\n"), sentences.join(" "));
+    let run = |flags| sandbox.run_with_input(&format!("{TRANSLATE} --precision integer {flags}"), &input).ok().stdout;
+    let (mut lists, mut rows) = (Vec::new(), String::new());
+    for (object, (source, line)) in run("--nbest 6 --jsonl").lines().zip(input.lines().zip(1..)) {
+        let object: serde_json::Value = serde_json::from_str(object).unwrap();
+        assert!(object["line"] == line && object["source"] == source, "{object}");
+        let entry =
+            |it: &serde_json::Value| (it["score"].as_f64().unwrap() as f32, it["text"].as_str().unwrap().to_owned());
+        let list = Vec::from_iter(object["translations"].as_array().unwrap().iter().map(entry));
+        rows.extend(list.iter().zip(1..).map(|((score, text), rank)| format!("{line}\t{rank}\t{score:.4}\t{text}\n")));
+        lists.push(list);
+    }
+    assert_eq!(run("--nbest 6"), rows);
+    assert_eq!(run("--beam 6"), String::from_iter(lists.iter().map(|list| format!("{}\n", list[0].1))));
+    let [first, second, both, blank] = &lists[..] else { panic!("{lists:?}") };
+    let pairs = first.iter().flat_map(|a| second.iter().map(|b| ((a.0 + b.0) / 2.0, format!("{} {}", a.1, b.1))));
+    let mut pairs = Vec::from_iter(pairs);
+    pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+    assert_eq!((&both[..], &blank[..]), (&pairs[..6], &[(0.0, String::new())][..]));
+    sandbox.run(&format!("{TRANSLATE} --nbest 6 --beam 2")).exits(2, &["--beam"]);
+}
+
+fn samples_by_the_seed_whatever_the_batches(sandbox: &Sandbox) {
+    let arguments = format!("{TRANSLATE} --precision integer");
+    assert_bursts_are_answered_as_a_file_is(sandbox, &format!("{arguments} --temperature 1.5 --top-p 0.95 --seed 7"));
+    let input = sandbox.read("test.dia").split_inclusive('\n').next().unwrap().repeat(20);
+    let run = |flags| sandbox.run_with_input(&format!("{arguments} {flags}"), &input).ok().stdout;
+    let sampled = run("--sample");
+    assert!(sampled.lines().any(|line| Some(line) != sampled.lines().next()), "{sampled}");
+    assert_ne!(run("--sample --seed 2"), sampled);
+    assert_eq!(run("--top-k 1"), run("--beam 1"));
+    let listed = run("--sample --nbest 3");
+    assert!(listed.lines().step_by(3).map(|row| row.rsplit('\t').next().unwrap()).eq(sampled.lines()), "{listed}");
+    for flags in ["--seed 3", "--temperature 0", "--top-p 1.5", "--top-p nan", "--sample --beam 4"] {
+        sandbox.run(&format!("{TRANSLATE} {flags}")).exits(2, &[]);
+    }
+}
+
+fn translates_coloured_words(sandbox: &Sandbox) {
+    let sentence = sandbox.read("test.dia").lines().next().unwrap().to_owned();
+    let output = sandbox.run_with_input(TRANSLATE, format!("{sentence}\n\x1b[1;31m{sentence}\x1b[0m\n")).ok().stdout;
+    let (plain, coloured) = output.split_once('\n').unwrap();
+    assert_eq!(coloured, format!("\x1b[1;31m{plain}\x1b[0m\n"));
 }
 
 fn reads_a_named_file(sandbox: &Sandbox) {
@@ -148,6 +225,10 @@ fn names_what_is_wrong(sandbox: &Sandbox) {
     sandbox.run("translate notes --from dia --to std").exits(1, &["notes"]);
     let faulty = sandbox.run_with_input(TRANSLATE, b"fine\ncaf\xe9\nafter\n").exits(1, &["line 2", "UTF-8"]);
     assert_eq!(faulty.stdout.lines().count(), 1);
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    let output = sandbox.command(&format!("{TRANSLATE} test.dia")).stdout(full).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(1) && said.contains("standard output: No space left"), "{said}");
 }
 
 fn bears_a_closed_pipe(sandbox: &Sandbox) {

@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use patois_corpus::{EOS, FIRST_WORD};
-use patois_job::{Optimiser, Precision};
+use patois_job::{Optimiser, Precision, Sampling};
 use patois_kernels::collective::Group;
 use patois_model::*;
 use rand::SeedableRng;
@@ -140,4 +140,45 @@ fn a_beam_as_wide_as_the_vocabulary_finds_the_best_translation() {
     let (_, best) = (FIRST_WORD..VOCABULARY).map(best_after).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     let found = network.translate(&[request], Search::Beam(VOCABULARY as usize));
     assert_eq!(found[0], best.strip_suffix(&[EOS]).unwrap_or(&best));
+}
+
+#[test]
+fn candidates_and_samples_carry_the_models_own_score() {
+    let mut network = uneven_network(cpu(1));
+    let request = Request { ids: &[7, 20, 9], from: 0, to: 2, limit: 6 };
+    let candidates = network.candidates(&[request], 5).remove(0);
+    assert!(candidates.len() >= 5 && candidates.is_sorted_by(|a, b| a.score >= b.score), "{candidates:?}");
+    assert_eq!(candidates[0].ids, network.translate(&[request], Search::Beam(5))[0]);
+    let sampling = Sampling { temperature: 2.0, top_k: None, top_p: 1.0, seed: 1 };
+    let samples = network.sample(&[request; 40], &Vec::from_iter(0..40), sampling);
+    assert!(samples.iter().any(|sample| sample.ids.len() < request.limit));
+    for Scored { ids, score } in candidates.into_iter().chain(samples) {
+        let logits = network.logits(request, &ids);
+        let tokens = Vec::from_iter(ids.iter().copied().chain([EOS]).take(request.limit));
+        let log_probability = |(at, &id): (usize, &u32)| {
+            let banned = Vec::from_iter((0..FIRST_WORD).filter(|&id| id != EOS || at == 0).map(i64::from));
+            let allowed = logits.get(at as i64).index_fill(0, &Tensor::from_slice(&banned), f64::NEG_INFINITY);
+            allowed.log_softmax(0, None).double_value(&[id.into()])
+        };
+        let mean = tokens.iter().enumerate().map(log_probability).sum::<f64>() / tokens.len() as f64;
+        assert!((mean - f64::from(score)).abs() < 1e-4, "{ids:?} has {score}, not {mean}");
+    }
+}
+
+#[test]
+fn a_sample_depends_on_the_seed_and_its_key_but_not_on_its_batch() {
+    let mut random = ChaCha8Rng::seed_from_u64(5);
+    let sentences: Vec<_> = (0..40).map(|_| sentence(&mut random)).collect();
+    let requests: Vec<_> = sentences.iter().map(|ids| Request { ids, from: 0, to: 1, limit: ids.len() }).collect();
+    let (mut network, keys) = (uneven_network(cpu(3)), Vec::from_iter(0..40));
+    let greedy = network.translate(&requests, Search::Greedy);
+    let mut sample = |requests: &[Request], keys: &[u64], top_k, seed| {
+        let samples = network.sample(requests, keys, Sampling { temperature: 1.0, top_k, top_p: 1.0, seed });
+        Vec::from_iter(samples.into_iter().map(|sample| sample.ids))
+    };
+    let together = sample(&requests, &keys, None, 1);
+    let alone = Vec::from_iter((0..40).flat_map(|at| sample(&requests[at..=at], &keys[at..=at], None, 1)));
+    assert_eq!(alone, together);
+    assert_ne!(sample(&requests, &keys, None, 2), together);
+    assert_eq!(sample(&requests, &keys, Some(1), 1), greedy);
 }

@@ -3,8 +3,8 @@
 use patois_corpus::EOS;
 use tch::Tensor;
 
-use super::Request;
 use super::decoding::Decoder;
+use super::{Request, Scored};
 
 #[derive(Clone, Default)]
 struct Hypothesis {
@@ -21,9 +21,8 @@ struct Candidate {
 
 struct Beam {
     live: Vec<Hypothesis>,
-    /// The best finished translation and its score.
-    best: Option<(f32, Vec<u32>)>,
-    finished: usize,
+    /// The best first.
+    finished: Vec<Scored>,
 }
 
 impl Beam {
@@ -42,16 +41,13 @@ impl Beam {
                 live.push(Hypothesis { ids, log_probability });
                 parents.push(parent);
             } else if rank < width {
-                self.finished += 1;
                 let score = log_probability / length as f32;
-                if self.best.as_ref().is_none_or(|(best, _)| score > *best) {
-                    self.best = Some((score, ids));
-                }
+                self.finished.insert(self.finished.partition_point(|it| it.score >= score), Scored { ids, score });
             }
         }
         // Short, poor translations can fill the count early, so the search also waits for the best live one.
         let leads = |best: f32| live.first().is_none_or(|first| best >= first.log_probability / length as f32);
-        if self.finished >= width && self.best.as_ref().is_some_and(|(best, _)| leads(*best)) {
+        if self.finished.len() >= width && leads(self.finished[0].score) {
             live.clear();
             parents.clear();
         }
@@ -60,8 +56,9 @@ impl Beam {
     }
 }
 
-pub fn search(decoder: &mut dyn Decoder, requests: &[Request], width: usize, vocabulary: usize) -> Vec<Vec<u32>> {
-    let start = |_| Beam { live: vec![Hypothesis::default()], best: None, finished: 0 };
+/// Every translation that it finished for each request, the best first.
+pub fn search(decoder: &mut dyn Decoder, requests: &[Request], width: usize, vocabulary: usize) -> Vec<Vec<Scored>> {
+    let start = |_| Beam { live: vec![Hypothesis::default()], finished: Vec::new() };
     let mut beams: Vec<_> = requests.iter().map(start).collect();
     // One more than the width, since one of them may be the end mark.
     let choices = (width + 1).min(vocabulary);
@@ -85,7 +82,7 @@ pub fn search(decoder: &mut dyn Decoder, requests: &[Request], width: usize, voc
             first_row += taken;
         }
         if rows.is_empty() {
-            return beams.into_iter().map(|beam| beam.best.map(|(_, ids)| ids).unwrap_or_default()).collect();
+            return beams.into_iter().map(|beam| beam.finished).collect();
         }
         decoder.branch(&rows, &next);
     }

@@ -133,7 +133,8 @@ impl<'a> Decoding<'a> {
         self.model.decode(self.pass, read, &self.caches, [&self.source, &self.written], store)
     }
 
-    fn step(&mut self, may_end: bool) -> Tensor {
+    /// The logits of each row's next token, with the special ones banned.
+    pub fn step(&mut self, may_end: bool) -> Tensor {
         let (tokens, may_end) = (std::mem::take(&mut self.tokens), may_end && self.position > 0);
         ban(self.logits(&tokens), may_end)
     }

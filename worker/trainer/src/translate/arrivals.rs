@@ -1,12 +1,11 @@
 //! Gathers lines into batches as they arrive, on a thread that reads ahead of the model.
 
-use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Error, Result};
-use patois_corpus::read_lines;
+use patois_corpus::{Source, read_lines};
 
 /// Enough to sort into batches of like length.
 const LINES_AT_ONCE: usize = 4096;
@@ -24,10 +23,9 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    /// `-` is standard input.
-    pub fn start(input: &Path) -> Self {
-        let named = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
-        let is_file = fs::metadata(named).is_ok_and(|metadata| metadata.is_file());
+    pub fn start(input: &Source) -> Self {
+        let is_redirected = || fs::metadata("/dev/stdin").is_ok_and(|metadata| metadata.is_file());
+        let is_file = if input.is_standard_input() { is_redirected() } else { input.is_stored() };
         let ((sender, lines), input) = (sync_channel(LINES_AT_ONCE), input.to_owned());
         thread::spawn(move || match read_lines(&input) {
             Ok(mut lines) => lines.try_for_each(|line| sender.send(line)),
@@ -75,7 +73,8 @@ mod tests {
     fn a_file_comes_in_full_batches_up_to_its_fault() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, ["line\n".repeat(2 * LINES_AT_ONCE + 3).as_bytes(), b"caf\xe9\nafter\n"].concat()).unwrap();
-        let sizes: Vec<_> = Arrivals::start(file.path()).map(|batch| batch.ok().map(|lines| lines.len())).collect();
+        let sizes: Vec<_> =
+            Arrivals::start(&file.path().into()).map(|batch| batch.ok().map(|lines| lines.len())).collect();
         assert_eq!(sizes, [Some(LINES_AT_ONCE), Some(LINES_AT_ONCE), Some(3), None]);
     }
 }
