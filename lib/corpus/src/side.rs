@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::blocks::map_ahead;
 use crate::read::{Passage, read_passages};
+use crate::source::{Source, TextFile};
 use crate::text::push_single_spaced;
 
 #[derive(Default)]
@@ -28,7 +29,9 @@ impl Spaced {
 
 /// The lines of several files, less the blank ones that end each file, which would shift the next file's pairs.
 pub(crate) struct Side<'a> {
-    files: &'a [PathBuf],
+    sources: &'a [PathBuf],
+    /// Those of the current source that are still to be opened.
+    files: std::vec::IntoIter<TextFile>,
     open: Box<dyn Iterator<Item = Result<Spaced>>>,
     passage: Spaced,
     /// The next line of the passage.
@@ -40,9 +43,9 @@ pub(crate) struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub(crate) fn new(files: &'a [PathBuf]) -> Self {
-        let open = Box::new(std::iter::empty());
-        Self { files, open, passage: Spaced::default(), at: 0, blanks: 0, lines: 0, trailing_blanks: 0 }
+    pub(crate) fn new(sources: &'a [PathBuf]) -> Self {
+        let (files, open) = (Default::default(), Box::new(std::iter::empty()));
+        Self { sources, files, open, passage: Spaced::default(), at: 0, blanks: 0, lines: 0, trailing_blanks: 0 }
     }
 
     /// With its number of words.
@@ -72,8 +75,12 @@ impl<'a> Side<'a> {
                 return Ok(true);
             }
             self.trailing_blanks += std::mem::take(&mut self.blanks);
-            let Some(file) = self.files.split_off_first() else { return Ok(false) };
-            self.open = Box::new(map_ahead(read_passages(file)?, |passage| Spaced::of(&passage?)));
+            if let Some(file) = self.files.next() {
+                self.open = Box::new(map_ahead(read_passages(&file)?, |passage| Spaced::of(&passage?)));
+            } else {
+                let Some(source) = self.sources.split_off_first() else { return Ok(false) };
+                self.files = Source::from(source).files()?.into_iter();
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod cleaning;
 mod damage;
+mod forms;
 mod reading;
 mod shards;
 mod subwords;

@@ -12,7 +12,7 @@ fn lines(path: &Path) -> Vec<String> {
     read_lines(path).unwrap().collect::<Result<_>>().unwrap()
 }
 
-fn archives(text: &str) -> [Vec<u8>; 3] {
+pub fn archives(text: &str) -> [Vec<u8>; 3] {
     let mut gz = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gz.write_all(text.as_bytes()).unwrap();
     let text = text.as_bytes();
@@ -54,14 +54,13 @@ fn bad_files_are_refused_with_their_cause() {
     };
     refused(b"", &["empty"]);
     refused(b" \n\r\n", &["blank"]);
-    refused(b"fine\n\ncaf\xe9\n", &["line 3", "invalid UTF-8 at byte 4", "iconv"]);
-    refused(b"\xff\xfea\0\n\0", &["is UTF-16"]);
+    refused(b"fine\n\ncaf\xe9\n", &["line 3", "invalid UTF-8 at byte 4", "--encoding"]);
     refused(b"a\0b\0\n\0", &["UTF-16"]);
     refused(b"one\rtwo\r", &["CR alone"]);
     refused(&b"one\r".repeat(MAX_LINE_BYTES / 3), &["CR alone"]);
     refused(&[b"a\n".to_vec(), vec![b'x'; MAX_LINE_BYTES + 1]].concat(), &["line 2", "16 MiB"]);
     assert_refused(inspect(&folder.path().join("missing.txt")), &["missing.txt", "check the path"]);
-    assert_refused(inspect(folder.path()), &["is a directory"]);
+    assert_refused(inspect(tempdir().unwrap().path()), &["no files"]);
 }
 
 #[test]
@@ -109,7 +108,7 @@ fn a_large_file_is_read_again_only_if_it_may_have_changed() {
     fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
     assert_eq!(lines(), 150_001);
 
-    for (from, to) in [(r#""version":1"#, r#""version":9"#), ("}}", "")] {
+    for (from, to) in [(r#""version":2"#, r#""version":9"#), ("}}", "")] {
         edit(r#""lines":150001"#, r#""lines":7"#);
         edit(from, to);
         assert_eq!(lines(), 150_001);

@@ -1,6 +1,6 @@
 use std::fs;
 
-use patois_corpus::{EOS, FIRST_WORD, MASK, PAD, Rows, Shards, Tokenizer, encode_shard};
+use patois_corpus::{EOS, FIRST_WORD, MASK, PAD, Rows, Shards, Tokenizer, encode_shard, is_blank};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -60,6 +60,30 @@ fn any_text_survives_and_the_saved_file_means_the_same_to_other_readers() {
             assert_eq!(&tokenizer.decode(&ids).unwrap(), line);
             assert_eq!(other.encode(line.as_str(), false).unwrap().get_ids(), ids, "{line:?}");
             assert_eq!(&other.decode(&ids, false).unwrap(), line);
+        }
+    }
+}
+
+#[test]
+fn any_text_comes_back_in_its_normal_form_from_any_vocabulary() {
+    let blocks =
+        ['\0'..'\u{250}', '\u{300}'..'\u{500}', '\u{1100}'..'\u{1200}', '\u{2000}'..'\u{2070}', ' '..char::MAX];
+    for seed in 0..12 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let size = random.random_range(300..900);
+        let mut piece = || match blocks.get(random.random_range(0..2 * blocks.len())) {
+            Some(block) => random.random_range(block.clone()).to_string(),
+            None => AWKWARD.choose(&mut random).unwrap().to_string(),
+        };
+        let mut normal = |length| {
+            let text: String = String::from_iter((0..length).map(|_| piece())).nfc().collect();
+            let words = text.split(|letter: char| is_blank(&letter.to_string())).filter(|word| !word.is_empty());
+            Vec::from_iter(words).join(" ")
+        };
+        let lines = Vec::from_iter((0..300).map(|line| normal(line % 60)));
+        let tokenizer = Tokenizer::train(&lines[..100], size).unwrap();
+        for line in &lines {
+            assert_eq!(&tokenizer.decode(&tokenizer.encode(line).unwrap()).unwrap(), line, "seed {seed}");
         }
     }
 }
