@@ -5,18 +5,24 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::ValidationSettings;
 
 pub const JOB_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Job {
+    /// The format of the job file.
     pub version: u32,
     pub recipe: Recipe,
+    /// Decides the first weights, the order of the text and its noise.
     pub seed: u64,
-    /// Bounds the whole job. Excludes `steps`.
+    /// Bounds the whole job, as in "15m". Excludes `steps`.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
     /// The length of each training stage.
     pub steps: Option<u64>,
@@ -26,10 +32,13 @@ pub struct Job {
     pub min_workers: Option<u32>,
     /// A job of higher priority gets trainers first.
     pub priority: i32,
+    /// A run, a checkpoint or an imported encoder, whose weights, sizes and subwords the job starts from.
+    pub init_from: Option<PathBuf>,
     pub data: Data,
     pub tokenizer: TokenizerSettings,
     pub model: ModelSettings,
     pub train: TrainSettings,
+    pub validation: ValidationSettings,
 }
 
 impl Default for Job {
@@ -43,10 +52,12 @@ impl Default for Job {
             workers: None,
             min_workers: None,
             priority: 0,
+            init_from: None,
             data: Data::default(),
             tokenizer: TokenizerSettings::default(),
             model: ModelSettings::default(),
             train: TrainSettings::default(),
+            validation: ValidationSettings::default(),
         }
     }
 }
@@ -58,11 +69,22 @@ impl Job {
         names.cloned().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Every file that the job names, once each: monolingual, then parallel, then validation.
+    /// The same, but led by the first parallel pair as written, which is the direction that trains most.
+    pub fn languages_by_direction(&self) -> Vec<String> {
+        let first_pair = self.data.parallel.first().into_iter().flat_map(Aligned::keys).cloned();
+        indexmap::IndexSet::<_>::from_iter(first_pair.chain(self.languages())).into_iter().collect()
+    }
+
+    /// Every file that workers read, once each: monolingual, then parallel, then validation.
     pub fn files(&self) -> Vec<PathBuf> {
         let aligned = self.data.parallel.iter().chain(&self.data.valid).flat_map(Aligned::values);
         let files: indexmap::IndexSet<_> = self.data.mono.values().flatten().chain(aligned).cloned().collect();
         files.into_iter().collect()
+    }
+
+    /// The text that training must not see: validation, then test.
+    pub fn held_out(&self) -> impl Iterator<Item = &Aligned> {
+        self.data.valid.iter().chain(&self.data.test)
     }
 
     pub fn validates_on(&self, file: &Path) -> bool {
@@ -71,14 +93,15 @@ impl Job {
 
     /// Replaces every path that the job names.
     pub fn map_paths(&mut self, mut replace: impl FnMut(&Path) -> PathBuf) {
-        let aligned = self.data.parallel.iter_mut().chain(&mut self.data.valid).flat_map(Aligned::values_mut);
+        let pairs = self.data.parallel.iter_mut().chain(&mut self.data.valid).chain(&mut self.data.test);
+        let aligned = pairs.flat_map(Aligned::values_mut);
         for path in self.data.mono.values_mut().flatten().chain(aligned) {
             *path = replace(path);
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Recipe {
     /// A lexicon start where parallel text is lacking, then online back-translation.
@@ -90,28 +113,34 @@ pub enum Recipe {
 /// Line-aligned files by language, in the order written.
 pub type Aligned = IndexMap<String, PathBuf>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Data {
-    /// One or more files for each language.
+    /// One or more files for each language. Any file may be a folder, a pattern, or a column as in "pairs.tsv#en".
     #[serde(deserialize_with = "files_by_language")]
+    #[schemars(with = "IndexMap<String, Files>")]
     pub mono: IndexMap<String, Vec<PathBuf>>,
     /// Each entry has two languages.
     pub parallel: Vec<Aligned>,
-    /// Scored after each training stage, and never trained on.
+    /// Scored during and after each training stage, and never trained on.
     pub valid: Vec<Aligned>,
+    /// Never read by training: the text that `patois evaluate` scores.
+    pub test: Vec<Aligned>,
     /// Longer lines are dropped.
     pub max_words: usize,
+    /// Of every file that has neither a byte-order mark nor an `#encoding=` of its own; by default, UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a path in quotes, or a list of them; a setting belongs above this section")]
+enum Files {
+    One(PathBuf),
+    Many(Vec<PathBuf>),
 }
 
 fn files_by_language<'de, D: Deserializer<'de>>(input: D) -> Result<IndexMap<String, Vec<PathBuf>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a path in quotes, or a list of them")]
-    enum Files {
-        One(PathBuf),
-        Many(Vec<PathBuf>),
-    }
-
     let entries = IndexMap::<String, Files>::deserialize(input)?.into_iter().map(|(language, files)| match files {
         Files::One(file) => (language, vec![file]),
         Files::Many(files) => (language, files),
@@ -121,17 +150,25 @@ fn files_by_language<'de, D: Deserializer<'de>>(input: D) -> Result<IndexMap<Str
 
 impl Default for Data {
     fn default() -> Self {
-        Self { mono: IndexMap::new(), parallel: Vec::new(), valid: Vec::new(), max_words: 150 }
+        Self {
+            mono: IndexMap::new(),
+            parallel: Vec::new(),
+            valid: Vec::new(),
+            test: Vec::new(),
+            max_words: 150,
+            encoding: None,
+        }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TokenizerSettings {
+    /// Subwords, shared by all languages.
     pub vocabulary: Option<usize>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
     /// A multiple of 8 × heads.
@@ -142,7 +179,7 @@ pub struct ModelSettings {
     pub dropout: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrainSettings {
     /// Tokens in an update, over all trainers and objectives.
@@ -163,7 +200,7 @@ pub struct TrainSettings {
     pub weights: IndexMap<Objective, Schedule>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Optimiser {
     Adam,
@@ -171,7 +208,7 @@ pub enum Optimiser {
     Muon,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Precision {
     /// The fastest that the device has.
@@ -183,24 +220,24 @@ pub enum Precision {
     Integer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Objective {
     Mlm,
     Tlm,
     Denoise,
-    /// From the lexicon's word-by-word output to the real sentence.
+    // From the lexicon's word-by-word output to the real sentence. A doc comment would hide these names from the schema.
     Lexicon,
     BackTranslate,
     Translate,
 }
 
 /// Points of (fraction of the stage, value), in rising order of fraction, joined by straight lines.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "WrittenSchedule")]
 pub struct Schedule(pub Vec<(f64, f64)>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number, or [fraction of the stage, weight] points as in [[0, 1], [1, 0]]")]
 enum WrittenSchedule {
     Constant(f64),

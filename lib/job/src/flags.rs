@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 use toml::{Table, Value};
 
-use crate::load::in_plain_words;
+use crate::suggest::in_plain_words;
 use crate::validate::is_language_name;
 use crate::{Aligned, Job, Recipe};
 
@@ -19,6 +19,8 @@ pub struct Flags {
     pub mono: Vec<(String, PathBuf)>,
     pub parallel: Vec<Aligned>,
     pub valid: Vec<Aligned>,
+    pub test: Vec<Aligned>,
+    pub encoding: Option<String>,
     pub recipe: Option<Recipe>,
     pub time: Option<Duration>,
     pub steps: Option<u64>,
@@ -26,6 +28,7 @@ pub struct Flags {
     pub min_workers: Option<u32>,
     pub priority: Option<i32>,
     pub seed: Option<u64>,
+    pub init_from: Option<PathBuf>,
     /// Dotted keys and their values, applied last.
     pub set: Vec<(String, String)>,
 }
@@ -48,8 +51,11 @@ impl Job {
         }
         job.data.parallel.extend(flags.parallel);
         job.data.valid.extend(flags.valid);
+        job.data.test.extend(flags.test);
+        job.data.encoding = flags.encoding.or(job.data.encoding);
         job.recipe = flags.recipe.unwrap_or(job.recipe);
         job.seed = flags.seed.unwrap_or(job.seed);
+        job.init_from = flags.init_from.or(job.init_from);
         job.workers = flags.workers.or(job.workers);
         job.min_workers = flags.min_workers.or(job.min_workers);
         job.priority = flags.priority.unwrap_or(job.priority);
@@ -62,7 +68,7 @@ impl Job {
         }
         job.anchor_paths(&std::env::current_dir().context("cannot find the current folder")?);
         match (validate(&job), file) {
-            (Ok(()), _) => Ok(job),
+            (Ok(()), _) => Ok(job.with_encoding_in_paths()),
             (Err(error), Some(file)) => Err(error.context(file.display().to_string())),
             (Err(error), None) => Err(error),
         }

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::{JOB_VERSION, Job, ModelSettings, Objective, Recipe, Schedule, TrainSettings};
+use crate::{Criterion, JOB_VERSION, Job, ModelSettings, Objective, Recipe, Schedule, TrainSettings};
 
 const MAX_LANGUAGES: usize = 256;
 const MAX_LANGUAGE_NAME: usize = 32;
-const MAX_STEPS: u64 = 100_000_000;
-const MAX_WORKERS: u32 = 1024;
+/// [`is_language_name`], for the schema.
+pub(crate) const LANGUAGE_PATTERN: &str = "^[A-Za-z][A-Za-z0-9_-]{0,31}$";
+const MAX_STEPS: f64 = 100_000_000.0;
+const MAX_WORKERS: f64 = 1024.0;
 const TIMES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
 
 impl Job {
@@ -32,23 +34,26 @@ impl Job {
             let shown = humantime::format_duration(time);
             ensure!(TIMES.contains(&time), "`time` is {shown}; give a time from 1s to 365d, as in 15m");
         }
-        within("steps", self.steps, 1..=MAX_STEPS)?;
-        within("workers", self.workers, 1..=MAX_WORKERS)?;
-        within("min_workers", self.min_workers, 1..=MAX_WORKERS)?;
+        ranges(self).into_iter().try_for_each(|(key, value, range)| within(key, value, range))?;
         if let (Some(least), Some(most)) = (self.min_workers, self.workers) {
             ensure!(
                 least <= most,
                 "`min_workers` is {least}, but `workers`, the most, is {most}; lower the one or raise the other"
             );
         }
-        within("priority", Some(self.priority), -1000..=1000)?;
         // TOML's integers are signed.
         within("seed", Some(self.seed), 0..=i64::MAX as u64)?;
-        within("data.max_words", Some(self.data.max_words), 1..=1000)?;
-        within("tokenizer.vocabulary", self.tokenizer.vocabulary, 300..=500_000)?;
         check_model(&self.model)?;
         check_training(&self.train)?;
         check_objectives(self)?;
+        ensure!(
+            !self.data.valid.is_empty() || self.validation.criterion.is_none_or(|it| it == Criterion::RoundTrip),
+            "`validation.criterion` needs references, and the job has none; give --valid, or use \"round-trip\""
+        );
+        ensure!(
+            self.init_from.as_ref().is_none_or(|model| model.to_str().is_some_and(|text| !text.is_empty())),
+            "`init_from` is empty or is not UTF-8; give the folder of a run or of a model"
+        );
         check_data(self)
     }
 }
@@ -69,6 +74,34 @@ pub(crate) fn is_language_name(name: &str) -> bool {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-' || letter == '_')
 }
 
+/// Each number's key, its value in this job, and its range.
+pub(crate) fn ranges(job: &Job) -> Vec<(&'static str, Option<f64>, RangeInclusive<f64>)> {
+    let Job { model, train, validation, .. } = job;
+    vec![
+        ("steps", job.steps.map(|n| n as f64), 1.0..=MAX_STEPS),
+        ("workers", job.workers.map(|n| n as f64), 1.0..=MAX_WORKERS),
+        ("min_workers", job.min_workers.map(|n| n as f64), 1.0..=MAX_WORKERS),
+        ("priority", Some(job.priority as f64), -1000.0..=1000.0),
+        ("data.max_words", Some(job.data.max_words as f64), 1.0..=1000.0),
+        ("tokenizer.vocabulary", job.tokenizer.vocabulary.map(|n| n as f64), 300.0..=500_000.0),
+        ("model.width", model.width.map(|n| n as f64), 16.0..=8192.0),
+        ("model.layers", model.layers.map(|n| n as f64), 1.0..=64.0),
+        ("model.heads", model.heads.map(|n| n as f64), 1.0..=128.0),
+        ("model.dropout", model.dropout, 0.0..=0.9),
+        ("train.tokens", train.tokens.map(|n| n as f64), 32.0..=4_000_000.0),
+        ("train.learning_rate", train.learning_rate, 1e-8..=1.0),
+        ("train.label_smoothing", train.label_smoothing, 0.0..=0.9),
+        ("train.pool", train.pool.map(|n| n as f64), 1.0..=4096.0),
+        ("train.language_sampling", train.language_sampling, 0.0..=1.0),
+        ("train.reverse", train.reverse, 0.0..=1.0),
+        ("train.checkpoint_steps", train.checkpoint_steps.map(|n| n as f64), 1.0..=MAX_STEPS),
+        ("validation.every", validation.every.map(|n| n as f64), 1.0..=MAX_STEPS),
+        ("validation.lines", validation.lines.map(|n| n as f64), 1.0..=10_000.0),
+        ("validation.patience", validation.patience.map(|n| n as f64), 0.0..=MAX_STEPS),
+        ("validation.average", Some(validation.average as f64), 0.0..=20.0),
+    ]
+}
+
 fn within<T: PartialOrd + Display>(key: &str, value: Option<T>, range: RangeInclusive<T>) -> Result<()> {
     if let Some(value) = value {
         ensure!(range.contains(&value), "`{key}` is {value}; give a value from {} to {}", range.start(), range.end());
@@ -77,10 +110,6 @@ fn within<T: PartialOrd + Display>(key: &str, value: Option<T>, range: RangeIncl
 }
 
 fn check_model(model: &ModelSettings) -> Result<()> {
-    within("model.width", model.width, 16..=8192)?;
-    within("model.layers", model.layers, 1..=64)?;
-    within("model.heads", model.heads, 1..=128)?;
-    within("model.dropout", model.dropout, 0.0..=0.9)?;
     if let Some(width) = model.width {
         let (unit, why) = model.heads.map_or((16, ""), |heads| (8 * heads, " (8 × `model.heads`)"));
         let next = width.next_multiple_of(unit);
@@ -90,13 +119,6 @@ fn check_model(model: &ModelSettings) -> Result<()> {
 }
 
 fn check_training(train: &TrainSettings) -> Result<()> {
-    within("train.tokens", train.tokens, 32..=4_000_000)?;
-    within("train.learning_rate", train.learning_rate, 1e-8..=1.0)?;
-    within("train.label_smoothing", train.label_smoothing, 0.0..=0.9)?;
-    within("train.pool", train.pool, 1..=4096)?;
-    within("train.language_sampling", train.language_sampling, 0.0..=1.0)?;
-    within("train.reverse", train.reverse, 0.0..=1.0)?;
-    within("train.checkpoint_steps", train.checkpoint_steps, 1..=MAX_STEPS)?;
     for (objective, schedule) in &train.weights {
         let name = toml::Value::try_from(objective)?;
         check_schedule(&format!("train.weights.{}", name.as_str().unwrap_or_default()), schedule)?;
@@ -138,7 +160,8 @@ fn check_data(job: &Job) -> Result<()> {
             ensure!(!repeated, "`data.mono.{language}` names {} twice; name it once", file.display());
         }
     }
-    for (key, entries) in [("data.parallel", &job.data.parallel), ("data.valid", &job.data.valid)] {
+    let held_out = [("data.valid", &job.data.valid), ("data.test", &job.data.test)];
+    for (key, entries) in [("data.parallel", &job.data.parallel)].into_iter().chain(held_out) {
         for (number, entry) in (1..).zip(entries) {
             let count = entry.len();
             ensure!(count == 2, "entry {number} of `{key}` has {count} languages; give exactly two, each with a file");
@@ -149,11 +172,13 @@ fn check_data(job: &Job) -> Result<()> {
     let (count, listed) = (languages.len(), languages.join(", "));
     ensure!(count > 0, too_few_languages("no language"));
     ensure!(count <= MAX_LANGUAGES, "`data` has {count} languages; give {MAX_LANGUAGES} at most");
-    for language in job.data.valid.iter().flat_map(|entry| entry.keys()) {
-        ensure!(
-            languages.contains(language),
-            "`data.valid` has the unknown language `{language}`; use those of the training data: {listed}"
-        );
+    for (key, entries) in held_out {
+        for language in entries.iter().flat_map(|entry| entry.keys()) {
+            ensure!(
+                languages.contains(language),
+                "`{key}` has the unknown language `{language}`; use those of the training data: {listed}"
+            );
+        }
     }
     Ok(())
 }
@@ -170,6 +195,10 @@ fn check_file(key: &str, language: &str, path: &Path) -> Result<()> {
         is_language_name(language),
         "`{key}` has the language {language:?}; give a name such as `hsb` or `pt-BR`: an ASCII letter, then letters, \
          digits, `-` and `_`, {MAX_LANGUAGE_NAME} in all at most"
+    );
+    ensure!(
+        !["time", "recipe", "encoding", "init_from"].contains(&language),
+        "`{key}` has the language `{language}`, which is a setting's name; move that line above the section"
     );
     let text = path.to_str();
     ensure!(text.is_some(), "`{key}.{language}` is {}, a path that is not UTF-8; rename it", path.display());

@@ -17,8 +17,12 @@ const TOP: &[Key] = &[
     ("workers", "2", "The most trainers that work together; by default, all."),
     ("min_workers", "2", "With fewer trainers the job waits; by default, 1."),
     ("priority", "0", "On a cluster, a job of higher priority gets trainers first."),
+    ("init_from", "\"run\"", "A model whose weights, sizes and subwords the job starts from."),
 ];
-const DATA: &[Key] = &[("max_words", "150", "Longer lines are dropped.")];
+const DATA: &[Key] = &[
+    ("max_words", "150", "Longer lines are dropped."),
+    ("encoding", "\"windows-1250\"", "Of legacy text. For one file, write \"old.txt#encoding=windows-1250\"."),
+];
 const TOKENIZER: &[Key] = &[("vocabulary", "8000", "Subwords, shared by all languages.")];
 const MODEL: &[Key] = &[
     ("width", "256", "A multiple of 8 × heads."),
@@ -37,6 +41,14 @@ const TRAIN: &[Key] = &[
     ("precision", "\"auto\"", "\"bf16\", \"integer\", \"f32\", or \"auto\" for the device's fastest."),
     ("checkpoint_steps", "1000", "Steps between checkpoints; by default they are spaced by time."),
 ];
+const VALIDATION: &[Key] = &[
+    ("enabled", "true", "Validates during training, which picks each stage's best weights."),
+    ("criterion", "\"round-trip\"", "Or \"chrf\", or \"bleu\", the default with `data.valid`."),
+    ("every", "500", "Steps between validations; by default they take 3% of the time at most."),
+    ("lines", "500", "Translated in each direction."),
+    ("patience", "5", "Validations without a new best after which a stage stops; 0 is never."),
+    ("average", "3", "The best checkpoints whose average is tried too; 0 takes the last weights."),
+];
 
 impl Job {
     /// A job file that loads as this job. Absolute paths stay so, and the file then works from any folder.
@@ -44,19 +56,25 @@ impl Job {
         let job = Table::try_from(self)?;
         let mut file = String::from(
             "# A Patois job: `patois train JOB.toml --out RUN` or `patois submit JOB.toml` runs it.\n\
-             # The recipe chooses what is commented out, from the data and the hardware; those values are examples.\n\n",
+             # The recipe chooses what is commented out, from the data and the hardware; those values are examples.\n\
+             # For help in an editor, run `patois schema > job.schema.json` and put `#:schema job.schema.json` first.\n\n",
         );
         keys(&mut file, &Value::Table(job.clone()), TOP);
         let data = &job["data"];
-        file += "\n# One sentence a line, in UTF-8. A relative path starts at this file's folder.\n[data]\n";
+        file +=
+            "\n# A sentence a line. A file may be a folder, a pattern, or a column of TSV, CSV or JSON Lines, as in\n";
+        file += "# \"pairs.tsv#en\". A relative path starts at this file's folder.\n[data]\n";
         keys(&mut file, data, DATA);
         file += "\n# One file or a list of them for each language.\n[data.mono]\n";
         entries(&mut file, &data["mono"], "en = \"mono.en\"");
         file += "\n# Files that translate each other line by line. Repeat the block for more.\n";
         pairs(&mut file, "parallel", data);
-        file += "\n# The same, but scored after each training stage and never trained on.\n";
+        file += "\n# The same, but scored during training and never trained on.\n";
         pairs(&mut file, "valid", data);
-        for (name, section) in [("tokenizer", TOKENIZER), ("model", MODEL), ("train", TRAIN)] {
+        file +=
+            "\n# The same, but only `patois evaluate` scores it. Training drops lines that are here or in `valid`.\n";
+        pairs(&mut file, "test", data);
+        for (name, section) in [("tokenizer", TOKENIZER), ("model", MODEL), ("validation", VALIDATION), ("train", TRAIN)] {
             file += &format!("\n[{name}]\n");
             keys(&mut file, &job[name], section);
         }

@@ -113,7 +113,9 @@ fn a_written_job_loads_as_itself_from_another_folder() {
         model.layers=2 model.heads=4 model.dropout=0 train.tokens=500 train.learning_rate=3e-4 train.pool=4 \
         train.label_smoothing=0.2 train.language_sampling=0.5 train.precision=bf16 train.checkpoint_steps=7 \
         train.weights.back_translate=[[0,0],[0.5,1]] data.mono.pt-BR=it's\\\"ž\".txt \
-        data.parallel=[{hsb='p',de='q'},{de='r',dsb='s'}] data.valid=[{hsb='v',dsb='w'}] min_workers=2 priority=-5";
+        data.parallel=[{hsb='p',de='q'},{de='r',dsb='s'}] data.valid=[{hsb='v',dsb='w'}] min_workers=2 priority=-5 \
+        init_from=base validation.enabled=false validation.criterion=round-trip validation.every=9 validation.lines=8 \
+        validation.patience=0 validation.average=2";
     for settings in [vec![], vec!["steps=5"], everything.split_whitespace().collect()] {
         let (job, _) = assemble(DATA, setting(&settings)).unwrap();
         let (loaded, _) = assemble(job.to_toml().unwrap(), Flags::default()).unwrap();
