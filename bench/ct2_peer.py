@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Usage: ct2_peer.py CONVERTED_MODEL cpu|cuda
+"""Usage: ct2_peer.py EXPORTED_MODEL cpu|cuda
 
 CTranslate2 as a careful user would drive it. It is a process of its own because it chooses its CPU back end once,
 from the environment. Each line of JSON read gives text and settings, and is answered with the translations and the

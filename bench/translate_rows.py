@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import Failed, NotRun, Row, Settings, TestSet, in_turn, output_of
 from translators import Mode, Servers, Translator, ours, peers
 
-PACKAGES = ("ctranslate2", "safetensors", "tokenizers")
+PACKAGES = ("ctranslate2", "tokenizers")
 BLEU_TOLERANCE = 0.3
 FINALISTS = 3
 # In f32 the two differ only where rounding breaks a near tie.
@@ -92,15 +92,13 @@ class Judge:
 def rows(settings: Settings) -> Iterator[Row]:
     if missing := [name for name in PACKAGES if importlib.util.find_spec(name) is None]:
         raise NotRun(f"the peer needs {', '.join(missing)}; `make bench` installs them")
-    from ct2_convert import convert
     from tokenizers import Tokenizer
 
     test = settings.test_set or demo_set(settings)
     model = test.model / "model" if (test.model / "model").is_dir() else test.model
     converted, references = settings.work / "ctranslate2", settings.work / "references.txt"
-    # Patois says best what is wrong with a model or a direction.
-    output_of(settings.patois, "translate", model, "--from", test.source_language, "--to", test.target_language)
-    convert(model, test.source_language, test.target_language, converted)
+    direction = ["--from", test.source_language, "--to", test.target_language]
+    output_of(settings.patois, "export", model, "--format", "ctranslate2", *direction, "--out", converted)
     tokenizer = Tokenizer.from_file(str(model / "tokenizer.json")).compile()
     pairs = plain_pairs(test, model, lambda line: len(tokenizer.encode(line)))[: settings.sentences]
     references.write_text("".join(f"{reference}\n" for _, reference in pairs), encoding="utf-8")

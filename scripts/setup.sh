@@ -62,14 +62,21 @@ get_pip() {
 get_python_packages() {
     local installed=$venv/installed-requirements.txt wanted
     wanted=$(grep -v '^#' "$scripts/requirements.txt")
-    $want_torch || wanted=$(grep -v '^torch==' <<<"$wanted")
-    if $want_peers; then wanted+=$'\n'$(grep -v '^#' "$scripts/requirements-peers.txt"); fi
+    $want_torch || wanted=$(grep -vE '^(torch|transformers|sacremoses|ctranslate2)==' <<<"$wanted")
     touch "$installed"
     grep -qvxFf "$installed" <<<"$wanted" || return 0
     echo "Installing into $venv:" $wanted >&2
     # torch and its CUDA libraries take 5 GB, which is too much for a /tmp in memory.
     TMPDIR=$scratch "$PATOIS_PYTHON" -m pip install --no-cache-dir --disable-pip-version-check $wanted >&2
     echo "$wanted" >"$installed"
+}
+
+get_peers() {
+    local wanted=$scripts/requirements-peers.txt folder=$PATOIS_CACHE/peers
+    cmp -s "$wanted" "$folder/installed-requirements.txt" && return
+    rm -rf "$folder"
+    "$PATOIS_PYTHON" -m pip install --disable-pip-version-check --no-deps --target "$folder" -r "$wanted" >&2
+    cp "$wanted" "$folder/installed-requirements.txt"
 }
 
 get_protoc() {
@@ -170,5 +177,6 @@ trap 'rm -rf "$scratch"' EXIT
 
 get_pip
 get_python_packages
+if $want_peers; then get_peers; fi
 get_protoc
 for tool in "${tools[@]}"; do "get_$tool"; done

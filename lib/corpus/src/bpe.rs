@@ -24,6 +24,10 @@ const LONGEST_RUN: usize = 64;
 /// Each counts the words of a part of the sample in a table of its own.
 const MOST_THREADS: usize = 4;
 
+pub(crate) fn reserved_tokens() -> impl Iterator<Item = String> {
+    SPECIAL_TOKENS.map(String::from).into_iter().chain((0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>")))
+}
+
 /// The `model` of a tokenizer.json.
 pub(crate) fn learn(lines: &[String], vocabulary: usize) -> Result<Value> {
     ensure!(
@@ -36,8 +40,7 @@ pub(crate) fn learn(lines: &[String], vocabulary: usize) -> Result<Value> {
     let alphabet = alphabet(&words, (vocabulary - RESERVED) / 2);
     let runs = runs(words, &alphabet);
 
-    let bytes = (0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>"));
-    let mut tokens = Vec::from_iter(SPECIAL_TOKENS.map(String::from).into_iter().chain(bytes));
+    let mut tokens = Vec::from_iter(reserved_tokens());
     tokens.extend(alphabet.into_iter().map(String::from));
     let mut merges = Vec::new();
     for pair in merges::learn(runs, tokens.len(), vocabulary) {

@@ -56,7 +56,7 @@ impl WordCache {
     pub(crate) fn encode(
         &mut self,
         text: &str,
-        short_words: &ShortWords,
+        short_words: Option<&ShortWords>,
         encode_long: impl Fn(&str) -> Result<Vec<u32>>,
         ids: &mut Vec<u32>,
         bounds: &mut Vec<usize>,
@@ -111,19 +111,20 @@ impl WordCache {
     fn encode_missed(
         &mut self,
         text: &str,
-        short_words: &ShortWords,
+        short_words: Option<&ShortWords>,
         encode_long: impl Fn(&str) -> Result<Vec<u32>>,
     ) -> Result<()> {
         self.short.clear();
         for at in 0..self.missed.len() {
             let word = self.missed[at];
             let text = &text[self.starts[word]..self.starts[word + 1] - 1];
-            if !text.is_empty() && short_words.push(text, &mut self.short) {
+            if !text.is_empty() && short_words.is_some_and(|words| words.push(text, &mut self.short)) {
                 self.missed[self.short.len() - 1] = word;
             } else {
                 self.found(word, encode_long(text)?.into_iter());
             }
         }
+        let Some(short_words) = short_words else { return Ok(()) };
         let mut short = std::mem::take(&mut self.short);
         short_words.merge(&mut short);
         short.iter().enumerate().for_each(|(at, word)| self.found(self.missed[at], word.ids()));

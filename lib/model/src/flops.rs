@@ -14,7 +14,7 @@ impl Architecture {
     /// Of encoding `source` tokens, and predicting `target` tokens from them.
     pub fn forward_flops(&self, source: usize, target: usize) -> f64 {
         let (width, rows, memory) = (self.shape.width, target, source);
-        let projections = (14 * rows + 2 * memory) * width * width;
+        let projections = ((6 * rows + 2 * memory) * width + 2 * rows * self.shape.feed_forward) * width;
         let decoder = self.shape.layers * (projections + 2 * rows * (rows + memory) * width);
         self.encoder_flops(source, target) + 2.0 * decoder as f64
     }
@@ -22,7 +22,7 @@ impl Architecture {
     /// With the output layer.
     fn encoder_flops(&self, rows: usize, predictions: usize) -> f64 {
         let width = self.shape.width;
-        let layer = 12 * rows * width * width + 2 * rows * rows * width;
+        let layer = (4 * width + 2 * self.shape.feed_forward) * rows * width + 2 * rows * rows * width;
         2.0 * (self.shape.layers * layer + predictions * width * self.vocabulary) as f64
     }
 
@@ -66,7 +66,8 @@ mod tests {
     #[test]
     fn one_token_in_each_stack_meets_every_matrix_once() {
         let (width, layers, vocabulary) = (32, 3, 50);
-        let model = Architecture { shape: Shape { width, layers, heads: 2 }, vocabulary, languages: 2, decoder: true };
+        let shape = Shape { feed_forward: 48, ..Shape::new(width, layers, 2) };
+        let model = Architecture { shape, vocabulary, languages: 2, decoder: true };
         let matrices = Transformer::new(model).parameters.matrices;
         let weights = matrices.iter().map(|alike| alike.shape.iter().product::<i64>()).sum::<i64>() as usize;
         let attention = 3 * layers * 2 * width;

@@ -1,7 +1,9 @@
 //! The XLM transformer over packed sentences, with an explicit backward pass, its optimiser and its search.
 
 mod batch;
+pub mod export;
 mod flops;
+pub mod import;
 mod layers;
 mod learner;
 mod muon;
@@ -15,8 +17,8 @@ mod size;
 mod transformer;
 
 pub use batch::{Example, Sequence, deal};
-pub use learner::{Learner, Reduced};
+pub use learner::{Learner, Reduced, TALLIES};
 pub use network::{Hardware, Network};
 pub use optimiser::Moments;
-pub use search::{Request, Search};
+pub use search::{Request, Scored, Search};
 pub use transformer::Architecture;

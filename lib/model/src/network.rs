@@ -13,6 +13,7 @@ use patois_kernels::shim::{cpu_has_bf16, cuda_has_bf16};
 use rayon::prelude::*;
 use tch::{Device, Kind, Tensor};
 
+use crate::batch::{Packed, Sequence, deal};
 use crate::pass::Pass;
 use crate::search::Workspace;
 use crate::transformer::{Architecture, Transformer};
@@ -168,6 +169,27 @@ impl Network {
         });
         self.rounded.set(rounded);
         done
+    }
+
+    /// What the encoder makes of each sequence: `[its tokens, width]`. None may be empty.
+    pub fn hidden_states(&mut self, sequences: &[Sequence]) -> Vec<Tensor> {
+        const SEQUENCES_AT_ONCE: usize = 64;
+        let shares = deal(sequences.iter().enumerate().collect(), self.hardware.lanes, |(_, text)| text.ids.len());
+        let encoded = self.infer(shares, |model, pass, share: Vec<(usize, &Sequence)>| {
+            let mut placed = Vec::new();
+            for batch in share.chunks(SEQUENCES_AT_ONCE) {
+                let texts: Vec<_> = batch.iter().map(|&(_, text)| text).collect();
+                let (states, mut start) = (model.encode(pass, &Packed::new(pass, &texts)), 0);
+                for (place, text) in batch {
+                    placed.push((*place, states.narrow(0, start, text.ids.len() as i64)));
+                    start += text.ids.len() as i64;
+                }
+            }
+            placed
+        });
+        let mut placed: Vec<_> = encoded.into_iter().flatten().collect();
+        placed.sort_by_key(|&(place, _)| place);
+        placed.into_iter().map(|(_, states)| states).collect()
     }
 
     pub fn architecture(&self) -> Architecture {

@@ -43,12 +43,11 @@ struct StackTape {
 impl Transformer {
     pub fn new(architecture: Architecture) -> Self {
         let Architecture { shape, vocabulary, languages, decoder } = architecture;
-        let [width, heads, languages] = [shape.width, shape.heads, languages].map(|size| size as i64);
         let mut parameters = Parameters::default();
-        let embedding = Embedding::new(&mut parameters, vocabulary as i64, languages, width);
+        let embedding = Embedding::new(&mut parameters, vocabulary as i64, languages as i64, shape);
         let output = Output::new(&mut parameters, embedding.words, vocabulary as i64);
         let mut stack = |name, layers, decodes| {
-            (0..layers).map(|at| Block::new(&mut parameters, &format!("{name}.{at}"), width, heads, decodes)).collect()
+            (0..layers).map(|at| Block::new(&mut parameters, &format!("{name}.{at}"), shape, decodes)).collect()
         };
         let encoder = stack("encoder", shape.layers, false);
         let decoder = stack("decoder", if decoder { shape.layers } else { 0 }, true);
@@ -105,8 +104,8 @@ impl Transformer {
         self.forward(pass, source, None).0
     }
 
-    /// Adds the gradients of the summed loss to the pass's, and gives that loss without its smoothing. After each
-    /// layer, `finished` hears how many of [`Self::buckets`] this pass is done with.
+    /// Adds the gradients of the summed loss to the pass's, and gives each prediction's without smoothing. After
+    /// each layer, `finished` hears how many of [`Self::buckets`] this pass is done with.
     pub fn learn(&self, pass: &Pass, batch: &Batch, smoothing: f64, finished: Mark) -> Tensor {
         let (encoded, encoder_tape) = self.forward(pass, &batch.source, None);
         let decoding = batch.target.as_ref().map(|target| {

@@ -21,7 +21,7 @@ const VOCABULARY: u32 = 504;
 /// The error that bf16 is allowed.
 const BF16: f64 = 6e-2;
 const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape { width: 128, layers: 2, heads: 4 },
+    shape: Shape::new(128, 2, 4),
     vocabulary: VOCABULARY as usize,
     languages: 2,
     decoder: true,

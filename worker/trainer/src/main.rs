@@ -6,11 +6,14 @@ mod checkpoint;
 mod control;
 mod device;
 mod doctor;
+mod exchange;
 mod fault;
 mod serve;
 mod stages;
+mod tensorboard;
 mod training;
 mod translate;
+mod validation;
 mod vigil;
 
 use std::io::ErrorKind;
@@ -36,6 +39,8 @@ fn run() -> Result<()> {
     match command.context("patois-trainer is started by the `patois` of its own release; run that instead")? {
         Command::Serve { device, host } => serve::serve(device, &host)?,
         Command::Translate(translation) => translate::filter(&translation)?,
+        Command::Export(exporting) => exchange::export(&exporting)?,
+        Command::Import(importing) => exchange::import(&importing)?,
         Command::Bench(benchmark) => println!("{}", bench::bench(&benchmark)?),
         Command::Gpus => {
             let gpus = (0..tch::Cuda::device_count() as usize).map(|index| Device::Cuda { index });

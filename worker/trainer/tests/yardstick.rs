@@ -15,7 +15,7 @@ use tch::{Device, Kind, Tensor};
 
 const VOCABULARY: u32 = 300;
 const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape { width: 64, layers: 2, heads: 4 },
+    shape: Shape::new(64, 2, 4),
     vocabulary: VOCABULARY as usize,
     languages: 2,
     decoder: true,

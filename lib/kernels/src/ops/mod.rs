@@ -17,7 +17,6 @@ pub use layout::{Layout, Lookup, Spans};
 
 use crate::shim::AdamW;
 
-pub const NORM_EPSILON: f64 = 1e-5;
 /// The label of a row that has neither loss nor gradient.
 pub const NO_LABEL: i64 = -1;
 
@@ -98,8 +97,15 @@ pub trait Ops: Send + Sync {
     }
 
     /// `norm(residual + dropout(branch))`
-    fn add_norm(&self, branch: Tensor, residual: &Tensor, affine: Affine, dropout: Dropout) -> (Tensor, Saved) {
-        plain::add_norm(branch, residual, affine, dropout)
+    fn add_norm(
+        &self,
+        branch: Tensor,
+        residual: &Tensor,
+        affine: Affine,
+        epsilon: f64,
+        dropout: Dropout,
+    ) -> (Tensor, Saved) {
+        plain::add_norm(branch, residual, affine, epsilon, dropout)
     }
 
     /// Adds to `sums`, and gives the gradients of (branch, residual), which share memory when nothing was dropped.
@@ -131,7 +137,7 @@ pub trait Ops: Send + Sync {
         plain::attend_cached(q, keys_values, lookup, heads)
     }
 
-    /// The summed loss without smoothing, and the gradient of the summed loss with it.
+    /// Each row's loss in f32 and without smoothing, and the gradient of the summed loss with it.
     fn cross_entropy(&self, logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor, Tensor) {
         plain::cross_entropy(logits, labels, smoothing)
     }

@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::layout::Spans;
-use super::{Affine, Dropout, Layout, Lookup, NORM_EPSILON, Products, Qkv, Saved};
+use super::{Affine, Dropout, Layout, Lookup, Products, Qkv, Saved};
 use crate::shim::{AdamW, fused_adamw, layer_norm_backward};
 
 pub struct Aten;
@@ -28,11 +28,11 @@ pub fn dropout_backward(grad: Tensor, mask: Mask) -> Tensor {
     }
 }
 
-pub fn add_norm(branch: Tensor, residual: &Tensor, affine: Affine, drop: Dropout) -> (Tensor, Saved) {
+pub fn add_norm(branch: Tensor, residual: &Tensor, affine: Affine, epsilon: f64, drop: Dropout) -> (Tensor, Saved) {
     let (mut sum, mask) = dropout(branch, drop.rate);
     sum += residual;
     let (y, mean, inverse_deviation) =
-        sum.native_layer_norm([sum.size()[1]], Some(affine.gain), Some(affine.bias), NORM_EPSILON);
+        sum.native_layer_norm([sum.size()[1]], Some(affine.gain), Some(affine.bias), epsilon);
     (y, Saved::new(([sum, mean, inverse_deviation], mask)))
 }
 
@@ -110,7 +110,7 @@ pub fn cross_entropy(logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor
         grad -= smoothing / logits.size()[1] as f64;
     }
     let _ = grad.scatter_add_(1, &labels, &picked.full_like(smoothing - 1.0));
-    (-(picked * &counted).sum(None), grad.mul_out(&logits, &counted))
+    (-(picked * &counted).squeeze_dim(1), grad.mul_out(&logits, &counted))
 }
 
 pub fn adamw(buffers: [&Tensor; 5], settings: &AdamW, [rate, step, scale, skip]: [&Tensor; 4]) {

@@ -75,7 +75,7 @@ fn residual_norm() {
     fused_matches_plain(&[&[9, 40], &[9, 40], &[40], &[40], &[9, 40]], |ops, x| {
         let affine = Affine { gain: &x[2], bias: &x[3] };
         let [gain, bias] = [(); 2].map(|()| Tensor::ones([40], (Kind::Float, Device::Cpu)));
-        let (y, saved) = ops.add_norm(x[0].copy(), &x[1], affine, Dropout { rate: 0.0, key: 1 });
+        let (y, saved) = ops.add_norm(x[0].copy(), &x[1], affine, 0.25, Dropout { rate: 0.0, key: 1 });
         let (branch, residual) = ops.add_norm_backward(x[4].copy(), saved, affine, Affine { gain: &gain, bias: &bias });
         vec![y, branch, residual, gain, bias]
     });
@@ -125,8 +125,8 @@ fn dropout_keeps_its_share_and_repeats_its_mask_backwards() {
 
     let (gain, x) = (ones().get(0), ones().cumsum(1, None).sin());
     let (affine, sums) = (Affine { gain: &gain, bias: &gain }, ones());
-    let (y, saved) = ops.add_norm(x.copy(), &x.cos(), affine, dropout);
-    let (expected, _) = plain().add_norm(&x * &mask, &x.cos(), affine, Dropout { rate: 0.0, key: 0 });
+    let (y, saved) = ops.add_norm(x.copy(), &x.cos(), affine, 1e-5, dropout);
+    let (expected, _) = plain().add_norm(&x * &mask, &x.cos(), affine, 1e-5, Dropout { rate: 0.0, key: 0 });
     assert!(y.allclose(&expected, 1e-4, 1e-5, false));
     let (branch, residual) = ops.add_norm_backward(x, saved, affine, Affine { gain: &sums.get(0), bias: &sums.get(1) });
     assert!(branch.allclose(&(residual * mask), 1e-5, 1e-6, false));

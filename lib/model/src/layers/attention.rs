@@ -1,3 +1,4 @@
+use patois_job::Shape;
 use patois_kernels::ops::{Layout, Lookup, Qkv, Saved};
 use tch::Tensor;
 
@@ -30,12 +31,13 @@ fn split(q: &Tensor, keys_values: &Tensor) -> Qkv {
 }
 
 impl Attention {
-    pub fn new(parameters: &mut Parameters, name: &str, width: i64, heads: i64) -> Self {
+    pub fn new(parameters: &mut Parameters, name: &str, shape: Shape) -> Self {
+        let (width, heads) = (shape.width as i64, shape.heads as i64);
         Self {
             query: Linear::new(parameters, &format!("{name}.query"), width, width),
             key_value: Linear::joined(parameters, &format!("{name}.key_value"), 2, width, width),
             out: Linear::new(parameters, &format!("{name}.out"), width, width),
-            norm: Norm::new(parameters, name, width),
+            norm: Norm::new(parameters, name, shape),
             heads,
         }
     }

@@ -1,3 +1,4 @@
+use patois_job::Shape;
 use patois_kernels::ops::Layout;
 use tch::Tensor;
 
@@ -26,11 +27,11 @@ pub struct Tape {
 }
 
 impl Block {
-    pub fn new(parameters: &mut Parameters, name: &str, width: i64, heads: i64, decodes: bool) -> Self {
+    pub fn new(parameters: &mut Parameters, name: &str, shape: Shape, decodes: bool) -> Self {
         Self {
-            own: Attention::new(parameters, &format!("{name}.own"), width, heads),
-            cross: decodes.then(|| Attention::new(parameters, &format!("{name}.cross"), width, heads)),
-            feed_forward: FeedForward::new(parameters, &format!("{name}.feed_forward"), width),
+            own: Attention::new(parameters, &format!("{name}.own"), shape),
+            cross: decodes.then(|| Attention::new(parameters, &format!("{name}.cross"), shape)),
+            feed_forward: FeedForward::new(parameters, &format!("{name}.feed_forward"), shape),
         }
     }
 

@@ -1,4 +1,4 @@
-use patois_job::POSITIONS;
+use patois_job::{POSITIONS, Shape};
 use patois_kernels::ops::{Dropout, Saved};
 use tch::{Kind, Tensor};
 
@@ -21,14 +21,15 @@ pub struct Tape {
 }
 
 impl Embedding {
-    pub fn new(parameters: &mut Parameters, vocabulary: i64, languages: i64, width: i64) -> Self {
+    pub fn new(parameters: &mut Parameters, vocabulary: i64, languages: i64, shape: Shape) -> Self {
+        let width = shape.width as i64;
         let deviation = (width as f32).powf(-0.5);
         let mut table = |name, rows, init| parameters.add(format!("embedding.{name}"), &[rows, width], init);
         Self {
             words: table("words", vocabulary, Init::Uniform { deviation }),
             positions: table("positions", POSITIONS as i64, Init::Sinusoid { deviation }),
             languages: table("languages", languages, Init::Uniform { deviation: deviation / 2.0 }),
-            norm: Norm::new(parameters, "embedding", width),
+            norm: Norm::new(parameters, "embedding", shape),
         }
     }
 

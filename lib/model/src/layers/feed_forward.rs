@@ -1,3 +1,4 @@
+use patois_job::Shape;
 use patois_kernels::ops::Saved;
 use tch::Tensor;
 
@@ -5,7 +6,7 @@ use super::{linear::Linear, norm::Norm};
 use crate::parameters::Parameters;
 use crate::pass::Pass;
 
-/// `[tokens, width]` through `[tokens, 4 × width]` and back, with its residual and norm.
+/// `[tokens, width]` through `[tokens, feed_forward]` and back, with its residual and norm.
 pub struct FeedForward {
     up: Linear,
     down: Linear,
@@ -20,11 +21,12 @@ pub struct Tape {
 }
 
 impl FeedForward {
-    pub fn new(parameters: &mut Parameters, name: &str, width: i64) -> Self {
+    pub fn new(parameters: &mut Parameters, name: &str, shape: Shape) -> Self {
+        let (width, inner) = (shape.width as i64, shape.feed_forward as i64);
         Self {
-            up: Linear::new(parameters, &format!("{name}.up"), width, 4 * width),
-            down: Linear::new(parameters, &format!("{name}.down"), 4 * width, width),
-            norm: Norm::new(parameters, name, width),
+            up: Linear::new(parameters, &format!("{name}.up"), width, inner),
+            down: Linear::new(parameters, &format!("{name}.down"), inner, width),
+            norm: Norm::new(parameters, name, shape),
         }
     }
 

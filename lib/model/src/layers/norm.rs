@@ -1,3 +1,4 @@
+use patois_job::Shape;
 use patois_kernels::ops::{Affine, Dropout, Saved};
 use tch::Tensor;
 
@@ -8,13 +9,16 @@ use crate::pass::Pass;
 pub struct Norm {
     gain: Parameter,
     bias: Parameter,
+    epsilon: f64,
 }
 
 impl Norm {
-    pub fn new(parameters: &mut Parameters, name: &str, width: i64) -> Self {
+    pub fn new(parameters: &mut Parameters, name: &str, shape: Shape) -> Self {
+        let width = shape.width as i64;
         Self {
             gain: parameters.add(format!("{name}.norm.weight"), &[width], Init::Constant(1.0)),
             bias: parameters.add(format!("{name}.norm.bias"), &[width], Init::Constant(0.0)),
+            epsilon: shape.norm_epsilon,
         }
     }
 
@@ -23,7 +27,7 @@ impl Norm {
     }
 
     pub fn forward(&self, pass: &Pass, branch: Tensor, residual: &Tensor, dropout: Dropout) -> (Tensor, Saved) {
-        pass.ops.add_norm(branch, residual, self.affine(pass), dropout)
+        pass.ops.add_norm(branch, residual, self.affine(pass), self.epsilon, dropout)
     }
 
     /// The gradients of (branch, residual). They may share memory: finish with the first before adding to the second.

@@ -10,7 +10,7 @@ use tch::{Device, Kind, Tensor};
 
 pub const VOCABULARY: u32 = 41;
 pub const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape { width: 32, layers: 2, heads: 2 },
+    shape: Shape::new(32, 2, 2),
     vocabulary: VOCABULARY as usize,
     languages: 3,
     decoder: true,

@@ -24,7 +24,7 @@ mod rows;
 use std::marker::PhantomData;
 
 use half::bf16;
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{Affine, Dropout, Layout, Lookup, Ops, Products, Qkv, Saved, plain};
 pub use integer::{Quantised, integers_are_fast};
@@ -57,10 +57,25 @@ impl<T: Real> Ops for Fused<T> {
         grad
     }
 
-    fn add_norm(&self, mut branch: Tensor, residual: &Tensor, affine: Affine, dropout: Dropout) -> (Tensor, Saved) {
+    fn add_norm(
+        &self,
+        mut branch: Tensor,
+        residual: &Tensor,
+        affine: Affine,
+        epsilon: f64,
+        dropout: Dropout,
+    ) -> (Tensor, Saved) {
         let mut y = empty_like(&branch);
         let (gain, bias) = (flat(affine.gain), flat(affine.bias));
-        let scales = norm::forward::<T>(flat_mut(&mut branch), flat(residual), gain, bias, dropout, flat_mut(&mut y));
+        let scales = norm::forward::<T>(
+            flat_mut(&mut branch),
+            flat(residual),
+            gain,
+            bias,
+            epsilon as f32,
+            dropout,
+            flat_mut(&mut y),
+        );
         (y, Saved::new((branch, scales, dropout)))
     }
 
@@ -107,8 +122,8 @@ impl<T: Real> Ops for Fused<T> {
     }
 
     fn cross_entropy(&self, mut logits: Tensor, labels: &Tensor, smoothing: f64) -> (Tensor, Tensor) {
-        let loss = output::cross_entropy::<T>(RowsMut::of(&mut logits), flat(labels), smoothing as f32);
-        (Tensor::from(loss).to_kind(Kind::Float), logits)
+        let losses = output::cross_entropy::<T>(RowsMut::of(&mut logits), flat(labels), smoothing as f32);
+        (Tensor::from_slice(&losses), logits)
     }
 
     fn momentum_step(&self, buffers: [&Tensor; 3], direction: &Tensor, scalars: [&Tensor; 4]) {

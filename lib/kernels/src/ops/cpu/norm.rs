@@ -1,7 +1,7 @@
 //! Dropout, residual and layer norm in one pass over each row.
 
 use super::math::{Real, dot, sum};
-use crate::ops::{Dropout, NORM_EPSILON};
+use crate::ops::Dropout;
 
 /// A mask that is a hash of (key, element), so the backward pass draws it again instead of storing it.
 #[derive(Clone, Copy)]
@@ -43,6 +43,7 @@ vectorised! {
         residual: &[T],
         gain: &[T],
         bias: &[T],
+        epsilon: f32,
         dropout: Dropout,
         y: &mut [T],
     ) -> Vec<f32> {
@@ -57,7 +58,7 @@ vectorised! {
             }
             let mean = sum(sums) / width as f32;
             sums.iter_mut().for_each(|value| *value -= mean);
-            let scale = 1.0 / (dot(sums, sums) / width as f32 + NORM_EPSILON as f32).sqrt();
+            let scale = 1.0 / (dot(sums, sums) / width as f32 + epsilon).sqrt();
             for at in 0..width {
                 let normed = sums[at] * scale;
                 branch[at] = T::of(normed);

@@ -60,7 +60,8 @@ pub(super) fn error(found: &[Tensor], expected: &[Tensor]) -> f64 {
 fn through_norm(place: Place, branch: Tensor, rate: f64) -> [Tensor; 5] {
     let (shape, width) = (branch.size(), [branch.size()[1]]);
     let affine = Affine { gain: &place.values(1, &width), bias: &place.values(2, &width) };
-    let (y, saved) = place.ops.add_norm(branch, &place.values(3, &shape), affine, Dropout { rate, key: 1 });
+    // So large an epsilon shows in the result.
+    let (y, saved) = place.ops.add_norm(branch, &place.values(3, &shape), affine, 0.25, Dropout { rate, key: 1 });
     let [gain, bias] = [(); 2].map(|()| place.sums(&width));
     let sums = Affine { gain: &gain, bias: &bias };
     let (branch, residual) = place.ops.add_norm_backward(place.values(4, &shape), saved, affine, sums);

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use tch::Kind::{self, BFloat16, Float, Int64};
 use tch::Tensor;
 
-use crate::ops::{Affine, Lookup, NORM_EPSILON, Saved};
+use crate::ops::{Affine, Lookup, Saved};
 use crate::shim::AdamW;
 
 pub const SOURCE: &str = concat!(
@@ -80,14 +80,21 @@ impl Kernels {
     }
 
     /// The mask's key is drawn on the device by libtorch's generator, which gives each replay of a graph a new one.
-    pub fn add_norm(&self, branch: Tensor, residual: &Tensor, affine: Affine, rate: f64) -> (Tensor, Saved) {
+    pub fn add_norm(
+        &self,
+        branch: Tensor,
+        residual: &Tensor,
+        affine: Affine,
+        epsilon: f64,
+        rate: f64,
+    ) -> (Tensor, Saved) {
         let ((rows, width), device) = (grid(&branch), branch.device());
         assert!(residual.size() == branch.size() && affine.gain.numel() == 8 * width as usize);
         let key = (rate > 0.0).then(|| Tensor::empty([1], (Int64, device)).random_());
         let (y, scales) = (branch.empty_like(), Tensor::empty([rows], (Float, device)));
         let [sum, residual, gain, bias, out] =
             [&branch, residual, affine.gain, affine.bias, &y].map(|x| Buffer(x, BFloat16));
-        let (epsilon, deviations) = (Real(NORM_EPSILON), Buffer(&scales, Float));
+        let (epsilon, deviations) = (Real(epsilon), Buffer(&scales, Float));
         let arguments = [sum, residual, gain, bias, out, deviations, optional(&key), Real(rate), epsilon, Count(width)];
         self.launch("add_norm", rows, whole_warps(width), arguments);
         (y, Saved::new((branch, scales, key, rate)))
@@ -126,7 +133,7 @@ impl Kernels {
         let arguments =
             [Buffer(&logits, BFloat16), Buffer(labels, Int64), Buffer(&losses, Float), Real(smoothing), Count(width)];
         self.launch("cross_entropy", rows, Self::threads_for_logits(width), arguments);
-        (losses.sum(None), logits)
+        (losses, logits)
     }
 
     pub fn likeliest(&self, logits: &Tensor, count: i64) -> (Tensor, Tensor) {

@@ -47,10 +47,17 @@ impl Ops for Cuda {
         self
     }
 
-    fn add_norm(&self, branch: Tensor, residual: &Tensor, affine: Affine, dropout: Dropout) -> (Tensor, Saved) {
+    fn add_norm(
+        &self,
+        branch: Tensor,
+        residual: &Tensor,
+        affine: Affine,
+        epsilon: f64,
+        dropout: Dropout,
+    ) -> (Tensor, Saved) {
         match &self.0 {
-            Some(kernels) => kernels.add_norm(branch, residual, affine, dropout.rate),
-            None => plain::add_norm(branch, residual, affine, dropout),
+            Some(kernels) => kernels.add_norm(branch, residual, affine, epsilon, dropout.rate),
+            None => plain::add_norm(branch, residual, affine, epsilon, dropout),
         }
     }
 
