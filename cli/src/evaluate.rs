@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use patois_corpus::Source;
 use patois_job::{Aligned, parse_aligned};
 use patois_report::{Evaluation, HeldOut, Run};
 
 use crate::args::TextArgs;
 use crate::output;
-use crate::score::ScoringArgs;
+use crate::score::{ScoringArgs, read_standard_input_once};
 use crate::translate::SearchArgs;
 
 #[derive(Args)]
@@ -41,6 +42,7 @@ pub struct TrialArgs {
 
 impl TrialArgs {
     pub fn given(&self) -> Option<HeldOut> {
+        read_standard_input_once(&Vec::from_iter(self.test.iter().flat_map(Aligned::values).map(Source::from)));
         (!self.test.is_empty()).then(|| HeldOut::test(&self.test, |path| self.text.source(path)))
     }
 }
