@@ -59,7 +59,7 @@ fn faults_change_no_validation_and_no_bit_and_tensorboard_follows_through_them()
     // A new trainer must be handed the kept weights, since it translates its share with their average.
     let mut second = sandbox.spawn(&command);
     second.run_until("the last stage", |_| {
-        last_row(&run).is_some_and(|row| row.stage == "back-translate" && row.step > 61)
+        last_row(&run).is_some_and(|row| row.stage == "back-translate" && row.step > 41)
     });
     second.trainers()[0].kill();
     let log = second.wait().ok().stderr;

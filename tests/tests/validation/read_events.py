@@ -3,13 +3,13 @@
 import json
 import sys
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
-events = EventAccumulator(sys.argv[1], size_guidance={"scalars": 0, "tensors": 0})
+events = EventAccumulator(sys.argv[1], size_guidance={"tensors": 0})
 for _ in sys.stdin:
-    tags = events.Reload().Tags()
-    found = {tag: [[event.step, event.value] for event in events.Scalars(tag)] for tag in tags["scalars"]}
-    for tag in tags["tensors"]:
-        assert events.SummaryMetadata(tag).plugin_data.plugin_name == "text"
-        found[tag] = [[event.step, event.tensor_proto.string_val[0].decode()] for event in events.Tensors(tag)]
+    found = {}
+    for tag in events.Reload().Tags()["tensors"]:
+        read = {"scalars": float, "text": bytes.decode}[events.SummaryMetadata(tag).plugin_data.plugin_name]
+        found[tag] = [[event.step, read(make_ndarray(event.tensor_proto).item())] for event in events.Tensors(tag)]
     print(json.dumps(found), flush=True)

@@ -28,7 +28,7 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     for output in scoring.flat_map(|finished| &finished.outputs) {
         validations.extend(Option::<Validation>::deserialize(output)?);
     }
-    validations.sort_by(|a, b| a.time.total_cmp(&b.time));
+    validations.sort_by_key(|row| stages.iter().position(|finished| finished.stage.name == row.stage));
     rows::publish(run, &validations)?;
     let resolved = json!({ "version": JOB_VERSION, "job": job, "earlier": earlier, "stages": stages });
     write_atomically(&run.join(RESOLVED_FILE), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
