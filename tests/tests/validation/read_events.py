@@ -10,6 +10,7 @@ events = EventAccumulator(sys.argv[1], size_guidance={"tensors": 0})
 for _ in sys.stdin:
     found = {}
     for tag in events.Reload().Tags()["tensors"]:
-        read = {"scalars": float, "text": bytes.decode}[events.SummaryMetadata(tag).plugin_data.plugin_name]
-        found[tag] = [[event.step, read(make_ndarray(event.tensor_proto).item())] for event in events.Tensors(tag)]
+        is_text = events.SummaryMetadata(tag).plugin_data.plugin_name == "text"
+        points = [(event.step, make_ndarray(event.tensor_proto).item()) for event in events.Tensors(tag)]
+        found[tag] = [(step, value.decode() if is_text else value) for step, value in points]
     print(json.dumps(found), flush=True)
