@@ -60,7 +60,7 @@ fn texts<const N: usize>(random: &mut ChaCha8Rng, lines: usize, longest: usize, 
 #[test]
 fn scores_and_signatures_equal_sacrebleu() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
-    let mut cases: Vec<(Vec<String>, Vec<Vec<String>>, bool, &str)> = Vec::new();
+    let mut cases = Vec::new();
     for tokenisation in Tokenisation::ALL.map(Tokenisation::name) {
         for (lines, longest) in [(1, 3), (1, 30), (3, 8), (15, 2), (15, 25)] {
             for (noise, references) in [0.0, 0.1, 0.4, 1.0].repeat(6).into_iter().zip([1, 2, 3].repeat(8)) {
