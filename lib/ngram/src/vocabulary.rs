@@ -1,0 +1,136 @@
+//! Words and their numbers.
+
+use anyhow::{Result, ensure};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub const UNKNOWN: u32 = 0;
+pub(crate) const START: u32 = 1;
+pub const END: u32 = 2;
+/// How ARPA files spell those three.
+pub(crate) const MARKERS: [&str; 3] = ["<unk>", "<s>", "</s>"];
+const MAX_WORDS: usize = 1 << 31;
+
+/// A word's 64-bit hash and its number, little-endian; or zeros.
+pub(crate) type Slot = [u8; 12];
+
+/// Splits where readers of ARPA files do, so a no-break space is part of a word.
+pub(crate) fn fields(line: &str) -> impl Iterator<Item = &str> {
+    let is_space = |byte: u8| byte <= b' ' && matches!(byte, b' ' | b'\t'..=b'\r' | 0);
+    let mut rest = line;
+    std::iter::from_fn(move || {
+        let word = &rest[rest.bytes().position(|byte| !is_space(byte))?..];
+        let (word, after) = word.split_at(word.bytes().position(is_space).unwrap_or(word.len()));
+        rest = after;
+        Some(word)
+    })
+}
+
+/// The words of a sentence. Its line bounds it, so `<s>` and `</s>` in the text count as space.
+pub(crate) fn words(line: &str) -> impl Iterator<Item = &str> {
+    fields(line).filter(|word| !matches!(marker(word), Some(START | END)))
+}
+
+pub(crate) fn marker(word: &str) -> Option<u32> {
+    match word {
+        "<unk>" | "<UNK>" => Some(UNKNOWN),
+        "<s>" => Some(START),
+        "</s>" => Some(END),
+        _ => None,
+    }
+}
+
+fn hash(word: &str) -> u64 {
+    xxh3_64(word.as_bytes()).max(1)
+}
+
+fn unpack(slot: &Slot) -> (u64, u32) {
+    let [hash @ .., a, b, c, d] = *slot;
+    (u64::from_le_bytes(hash), u32::from_le_bytes([a, b, c, d]))
+}
+
+/// The slot that holds the hash, or else the empty one where it belongs.
+fn place(slots: &[Slot], hash: u64) -> usize {
+    let mut at = ((u128::from(hash) * slots.len() as u128) >> 64) as usize;
+    loop {
+        let (held, _) = unpack(&slots[at]);
+        if held == hash || held == 0 {
+            return at;
+        }
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
+    }
+}
+
+/// The markers are in no slot, so text cannot pass for one.
+pub(crate) fn find(slots: &[Slot], word: &str) -> u32 {
+    unpack(&slots[place(slots, hash(word))]).1
+}
+
+/// Numbers words as they first appear. Its slots are stored as they are.
+pub(crate) struct Vocabulary {
+    pub(crate) slots: Vec<Slot>,
+    len: usize,
+    /// The words end to end, and the bounds between them. Only an ARPA file needs these.
+    spellings: Option<(String, Vec<usize>)>,
+}
+
+impl Vocabulary {
+    pub(crate) fn new(spelled: bool) -> Self {
+        let spellings = spelled.then(|| (String::new(), vec![0]));
+        let mut vocabulary = Self { slots: vec![Slot::default(); 64], len: 0, spellings };
+        MARKERS.into_iter().for_each(|marker| vocabulary.append(marker));
+        vocabulary
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// What the words take of training's memory: here, in the slots' next size, and in counts and weights later.
+    pub(crate) fn training_bytes(&self) -> usize {
+        56 * self.len + self.spellings.as_ref().map_or(0, |(text, bounds)| text.len() + size_of_val(&bounds[..]))
+    }
+
+    pub(crate) fn add(&mut self, word: &str) -> Result<u32> {
+        let hash = hash(word);
+        let at = place(&self.slots, hash);
+        if let (1.., id) = unpack(&self.slots[at]) {
+            return Ok(id);
+        }
+        if let Some(id) = marker(word) {
+            return Ok(id);
+        }
+        ensure!(self.len < MAX_WORDS, "a model holds at most {MAX_WORDS} different words");
+        let id = self.len as u32;
+        self.slots[at][..8].copy_from_slice(&hash.to_le_bytes());
+        self.slots[at][8..].copy_from_slice(&id.to_le_bytes());
+        self.append(word);
+        if self.len * 4 > self.slots.len() * 3 {
+            self.rebuild(self.len * 2, |_| true);
+        }
+        Ok(id)
+    }
+
+    fn append(&mut self, word: &str) {
+        self.len += 1;
+        if let Some((text, bounds)) = &mut self.spellings {
+            text.push_str(word);
+            bounds.push(text.len());
+        }
+    }
+
+    /// Moves the words that are kept into so many slots. The others become unknown.
+    pub(crate) fn rebuild(&mut self, slots: usize, keep: impl Fn(u32) -> bool) {
+        for slot in std::mem::replace(&mut self.slots, vec![Slot::default(); slots]) {
+            let (hash, id) = unpack(&slot);
+            if hash != 0 && keep(id) {
+                let at = place(&self.slots, hash);
+                self.slots[at] = slot;
+            }
+        }
+    }
+
+    pub(crate) fn spelling(&self, id: u32) -> &str {
+        let (text, bounds) = self.spellings.as_ref().expect("the vocabulary was made with spellings");
+        &text[bounds[id as usize]..bounds[id as usize + 1]]
+    }
+}
