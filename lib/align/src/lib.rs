@@ -1,0 +1,3 @@
+//! Finds what translates what in parallel text.
+
+pub mod words;
