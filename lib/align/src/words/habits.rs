@@ -13,6 +13,8 @@ const FERTILITIES: usize = 5;
 const NEGLIGIBLE: f32 = 0.01;
 /// The odds of one more token for an origin that has the highest fertility.
 const YET_ANOTHER: f32 = 0.2;
+/// In word-for-word text, an origin without links would otherwise draw every token to itself at once.
+const MOST_WELCOME: f32 = 20.0;
 /// The average token's odds of having no origin. If it were learned, it would absorb every word that is still unknown.
 const ALONE: f32 = 0.05;
 
@@ -117,7 +119,7 @@ impl Habits {
                 let others = fertility(rivals.iter().filter(|&&rival| rival != cell).map(|&rival| posteriors[rival]));
                 let with: f32 = (1..FERTILITIES).map(|count| others[count - 1] * liking[count]).sum();
                 let without: f32 = (0..FERTILITIES).map(|count| others[count] * liking[count]).sum();
-                (with + others[FERTILITIES - 1] * liking[FERTILITIES - 1] * YET_ANOTHER) / without
+                ((with + others[FERTILITIES - 1] * liking[FERTILITIES - 1] * YET_ANOTHER) / without).min(MOST_WELCOME)
             };
             let newcomer = welcome(usize::MAX);
             column.for_each(|cell| odds[cell] *= if posteriors[cell] > NEGLIGIBLE { welcome(cell) } else { newcomer });

@@ -48,39 +48,39 @@ impl Shape {
     }
 }
 
-/// By degree: the pairs of rare words that met in a pair of sentences, and those that were linked.
+/// By degree: the rare words of a pair of sentences that were not linked to each other, and those that were.
 #[derive(Default)]
 pub struct Observed {
-    met: Tally<DEGREES>,
+    apart: Tally<DEGREES>,
     linked: Tally<DEGREES>,
 }
 
 impl Observed {
     /// `degrees` is `[source, target]`.
     pub fn add(&mut self, [sources, targets]: &[Vec<Shape>; 2], degrees: &[u8], posteriors: &Posteriors) {
-        let (mut met, mut linked) = ([0.0; DEGREES], [0.0; DEGREES]);
+        let (mut apart, mut linked) = ([0.0; DEGREES], [0.0; DEGREES]);
         for (row, source) in sources.iter().enumerate().filter(|(_, source)| source.rarity >= COMMON) {
             for (target, cell) in targets.iter().zip(row * targets.len()..) {
                 let (degree, weight) = (usize::from(degrees[cell]), source.rarity.min(target.rarity));
-                met[degree] += weight;
+                apart[degree] += weight * (1.0 - posteriors.mean(cell));
                 linked[degree] += weight * posteriors.mean(cell);
             }
         }
-        self.met.add(met);
+        self.apart.add(apart);
         self.linked.add(linked);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.met.merge(&other.met);
+        self.apart.merge(&other.apart);
         self.linked.merge(&other.linked);
     }
 
     /// For each degree, how much likelier than chance two words of that likeness are to be linked. Without evidence,
     /// each degree above the third doubles the odds.
     pub fn odds(&self) -> [f32; DEGREES] {
-        let (met, linked) = (self.met.counts(), self.linked.counts());
-        let chance = (linked.iter().sum::<f32>() + 1e-3) / (met.iter().sum::<f32>() + 1e-3);
-        from_fn(|degree| (linked[degree] + 1.0) / (met[degree] * chance + 0.5f32.powi((degree as i32 - 2).max(0))))
+        let (apart, linked) = (self.apart.counts(), self.linked.counts());
+        let chance = (linked.iter().sum::<f32>() + 1e-3) / (apart.iter().sum::<f32>() + 1e-3);
+        from_fn(|degree| (linked[degree] + 1.0) / (apart[degree] * chance + 0.5f32.powi((degree as i32 - 2).max(0))))
     }
 }
 

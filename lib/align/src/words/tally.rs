@@ -17,7 +17,7 @@ impl<const N: usize> Tally<N> {
     const UNIT: f32 = 65536.0;
 
     pub fn add(&mut self, counts: [f32; N]) {
-        self.0.iter_mut().zip(counts).for_each(|(sum, count)| *sum += u64::from((count * Self::UNIT) as u32));
+        self.0.iter_mut().zip(counts).for_each(|(sum, count)| *sum += (count * Self::UNIT) as u64);
     }
 
     pub fn merge(&mut self, other: &Self) {
