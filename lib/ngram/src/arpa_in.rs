@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::arpa_out::NEVER;
 use crate::layout::Layout;
 use crate::table::{Weights, hash};
-use crate::vocabulary::{self, END, MARKERS, START, UNKNOWN, Vocabulary, fields, marker};
+use crate::vocabulary::{self, END, MARKERS, START, UNKNOWN, Vocabulary, marker};
 use crate::{MAX_ORDER, Model};
 
 /// KenLM's choice for a model that lists no `<unk>`.
@@ -93,7 +93,7 @@ impl Reader {
 
     fn promise(&mut self, line: &str) -> Result<()> {
         let order = self.promised.len() + 1;
-        let joined = String::from_iter(fields(line));
+        let joined = String::from_iter(line.split_ascii_whitespace());
         let count = joined.strip_prefix(&format!("ngram{order}=")).and_then(|count| count.parse().ok());
         self.promised.push(count.ok_or_else(|| anyhow!("expected `ngram {order}=COUNT`, found {}", shown(line)))?);
         ensure!(order <= MAX_ORDER, "the model has {order}-grams, and the highest order supported is {MAX_ORDER}");
@@ -115,18 +115,20 @@ impl Reader {
 
     fn add(&mut self, order: usize, line: &str) -> Result<()> {
         let shape = || format!("expected a probability, {order} word(s) and perhaps a backoff, found {}", shown(line));
-        let mut fields = fields(line);
+        // Other tools' words may hold a no-break space.
+        let mut fields = line.split_ascii_whitespace();
         let probability = logarithm(fields.next().with_context(shape)?, "probability")?;
         ensure!(probability <= ROUNDING, "the log probability {probability} is above 0, so the probability is above 1");
         let words = &mut [0; MAX_ORDER][..order];
         for id in words.iter_mut().rev() {
             let word = fields.next().with_context(shape)?;
-            *id = if order == 1 { self.vocabulary.add(word)? } else { self.listed(word)? };
+            *id = if order == 1 { self.vocabulary.add(word) } else { self.listed(word)? };
         }
         let backoff = fields.next().map_or(Ok(0.0), |field| logarithm(field, "backoff")).with_context(shape)?;
         ensure!(fields.next().is_none(), shape());
         let weights = Weights::new(probability.min(0.0), if order == self.promised.len() { 0.0 } else { backoff });
         let earlier = if order == 1 {
+            self.vocabulary.check_size()?;
             self.unigrams.resize(self.vocabulary.len(), None);
             self.unigrams[words[0] as usize].replace(weights)
         } else {

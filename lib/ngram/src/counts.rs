@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use crate::spill::{Sorter, Tape};
-use crate::vocabulary::{END, START, Vocabulary, words};
+use crate::vocabulary::{END, START, Vocabulary, for_each_word};
 use crate::{MAX_ORDER, Settings};
 
 pub(crate) type Lines<'a> = &'a mut dyn Iterator<Item = Result<String>>;
@@ -82,9 +82,8 @@ fn count_windows<const W: usize>(
     let (mut sentences, mut total, mut ids) = (0, 0, Vec::new());
     for line in lines {
         ids.clear();
-        for word in words(&line?) {
-            ids.push(vocabulary.add(word)?);
-        }
+        for_each_word(&line?, |word| ids.push(vocabulary.add(word)));
+        vocabulary.check_size()?;
         if ids.is_empty() {
             continue;
         }

@@ -1,9 +1,10 @@
 //! How well a model predicts a text.
 
+use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::vocabulary::words;
-use crate::{END, Model, UNKNOWN};
+use crate::vocabulary::for_each_word;
+use crate::{END, Model, State, UNKNOWN};
 
 /// Sums over the sentences scored so far.
 #[derive(Default)]
@@ -27,26 +28,36 @@ pub struct Perplexity {
 }
 
 impl Tally {
-    /// Gives the line's log10 probability. A blank line has that of an empty sentence, and stays out of the sums.
-    pub fn add(&mut self, model: &Model, line: &str) -> f64 {
-        let (mut state, mut sum, before) = (model.start(), 0.0, self.words);
-        for word in words(line) {
-            let id = model.id(word);
+    /// Gives each line's log10 probability. A blank line has that of an empty sentence, and stays out of the sums.
+    pub fn add(&mut self, model: &Model, lines: &[String]) -> Vec<f64> {
+        let start = model.start();
+        let tallies = lines.par_iter().map_init(Vec::new, |ids, line| Self::of(model, start, line, ids));
+        let tallies: Vec<_> = tallies.collect();
+        for tally in tallies.iter().filter(|tally| tally.words > 0) {
+            self.sentences += 1;
+            self.words += tally.words;
+            self.unknown += tally.unknown;
+            self.log10_probability += tally.log10_probability;
+            self.log10_of_unknown += tally.log10_of_unknown;
+        }
+        Vec::from_iter(tallies.iter().map(|tally| tally.log10_probability))
+    }
+
+    fn of(model: &Model, mut state: State, line: &str, ids: &mut Vec<u32>) -> Self {
+        ids.clear();
+        for_each_word(line, |word| ids.push(model.id(word)));
+        let mut tally = Self { sentences: 1, words: ids.len() as u64, ..Self::default() };
+        ids.push(END);
+        for &id in ids.iter() {
             let (probability, next) = model.step(&state, id);
             state = next;
-            sum += f64::from(probability);
-            self.words += 1;
+            tally.log10_probability += f64::from(probability);
             if id == UNKNOWN {
-                self.unknown += 1;
-                self.log10_of_unknown += f64::from(probability);
+                tally.unknown += 1;
+                tally.log10_of_unknown += f64::from(probability);
             }
         }
-        sum += f64::from(model.step(&state, END).0);
-        if self.words > before {
-            self.sentences += 1;
-            self.log10_probability += sum;
-        }
-        sum
+        tally
     }
 
     /// `None` before the first word.

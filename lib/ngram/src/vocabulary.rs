@@ -8,26 +8,30 @@ pub(crate) const START: u32 = 1;
 pub const END: u32 = 2;
 /// How ARPA files spell those three.
 pub(crate) const MARKERS: [&str; 3] = ["<unk>", "<s>", "</s>"];
+/// An ARPA file's sort keys need a spare bit.
 const MAX_WORDS: usize = 1 << 31;
 
 /// A word's 64-bit hash and its number, little-endian; or zeros.
 pub(crate) type Slot = [u8; 12];
 
-/// Splits where readers of ARPA files do, so a no-break space is part of a word.
-pub(crate) fn fields(line: &str) -> impl Iterator<Item = &str> {
-    let is_space = |byte: u8| byte <= b' ' && matches!(byte, b' ' | b'\t'..=b'\r' | 0);
-    let mut rest = line;
-    std::iter::from_fn(move || {
-        let word = &rest[rest.bytes().position(|byte| !is_space(byte))?..];
-        let (word, after) = word.split_at(word.bytes().position(is_space).unwrap_or(word.len()));
-        rest = after;
-        Some(word)
-    })
-}
-
-/// The words of a sentence. Its line bounds it, so `<s>` and `</s>` in the text count as space.
-pub(crate) fn words(line: &str) -> impl Iterator<Item = &str> {
-    fields(line).filter(|word| !matches!(marker(word), Some(START | END)))
+/// Gives each word of a sentence. Its line bounds it, so `<s>` and `</s>` in the text count as space.
+#[inline]
+pub(crate) fn for_each_word(line: &str, mut take: impl FnMut(&str)) {
+    let mut take = |word: &str| {
+        if !matches!(word, "" | "<s>" | "</s>") {
+            take(word);
+        }
+    };
+    // Every other space is a control character, or starts with one of these four bytes.
+    if line.bytes().fold(false, |odd, byte| odd | (byte < b' ') | (byte == 0xC2) | (byte.wrapping_sub(0xE1) < 3)) {
+        // KenLM would split a word of an ARPA file at a NUL.
+        return line.split(|letter: char| letter.is_whitespace() || letter == '\0').for_each(take);
+    }
+    let mut start = 0;
+    for end in memchr::memchr_iter(b' ', line.as_bytes()).chain([line.len()]) {
+        take(&line[start..end]);
+        start = end + 1;
+    }
 }
 
 pub(crate) fn marker(word: &str) -> Option<u32> {
@@ -90,16 +94,15 @@ impl Vocabulary {
         56 * self.len + self.spellings.as_ref().map_or(0, |(text, bounds)| text.len() + size_of_val(&bounds[..]))
     }
 
-    pub(crate) fn add(&mut self, word: &str) -> Result<u32> {
+    pub(crate) fn add(&mut self, word: &str) -> u32 {
         let hash = hash(word);
         let at = place(&self.slots, hash);
         if let (1.., id) = unpack(&self.slots[at]) {
-            return Ok(id);
+            return id;
         }
         if let Some(id) = marker(word) {
-            return Ok(id);
+            return id;
         }
-        ensure!(self.len < MAX_WORDS, "a model holds at most {MAX_WORDS} different words");
         let id = self.len as u32;
         self.slots[at][..8].copy_from_slice(&hash.to_le_bytes());
         self.slots[at][8..].copy_from_slice(&id.to_le_bytes());
@@ -107,7 +110,12 @@ impl Vocabulary {
         if self.len * 4 > self.slots.len() * 3 {
             self.rebuild(self.len * 2, |_| true);
         }
-        Ok(id)
+        id
+    }
+
+    pub(crate) fn check_size(&self) -> Result<()> {
+        ensure!(self.len <= MAX_WORDS, "a model holds at most {MAX_WORDS} different words");
+        Ok(())
     }
 
     fn append(&mut self, word: &str) {
