@@ -52,6 +52,12 @@ pub(crate) fn pieces(text: &str, lengths: impl Iterator<Item = usize>, max_token
     Ok(pieces)
 }
 
+/// A line's sentences, each with the space before it.
+pub fn sentences(line: &str) -> impl Iterator<Item = &str> {
+    let ends = line.char_indices().map(|(at, _)| at).filter(|&at| boundary(line, at) == Boundary::Sentence);
+    ends.chain([line.len()]).scan(0, |start, end| Some(&line[std::mem::replace(start, end)..end]))
+}
+
 fn boundary(text: &str, offset: usize) -> Boundary {
     let Some((before, after)) = text.split_at_checked(offset) else { return Boundary::InsideCharacter };
     let mark = before.chars().rev().take(3).find(|&character| !CLOSERS.contains(character));
