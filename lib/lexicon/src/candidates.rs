@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::fluency::Word;
 use crate::language::Language;
-use crate::language_model::Word;
 use crate::letters::Letters;
 use crate::mapping::Space;
 use crate::spelling::{Rules, similarity};
@@ -38,7 +38,7 @@ pub struct Candidate {
 
 impl Candidate {
     fn new(target: &Language, id: u32, text: &str, score: f32) -> Self {
-        Self { word: target.model.word(id, text), novel: (id == UNKNOWN).then(|| text.into()), score }
+        Self { word: target.fluency.word(id, text), novel: (id == UNKNOWN).then(|| text.into()), score }
     }
 
     pub fn is_drop(&self) -> bool {

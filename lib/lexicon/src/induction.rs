@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use crate::candidates::Proposer;
-use crate::decoder::{Decoder, Slot, Step};
+use crate::choices::{Chooser, Slot, Step};
+use crate::fluency::FUNCTION_WORDS;
 use crate::language::Language;
-use crate::language_model::FUNCTION_WORDS;
 use crate::links::{Counts, Links, agree};
 use crate::mapping::{Mapping, Pair, Space, mutual};
 use crate::spelling::{Rules, similarity};
@@ -99,8 +99,8 @@ impl Round<'_> {
             (share.max(UNLINKED) * target.vocabulary.occurrences(id as u32) / target.vocabulary.total).ln()
         };
         let insertions = (0..FUNCTION_WORDS).map(insertion).collect();
-        let decoder = Decoder { reorders: self.reorders, trust: 1.0, insertions };
-        Translator { table, rules, decoder, unlisted: Default::default() }
+        let chooser = Chooser { reorders: self.reorders, trust: 1.0, insertions };
+        Translator { table, rules, chooser, unlisted: Default::default() }
     }
 
     fn links_of(&self, side: usize, id: usize) -> Vec<(u32, f32)> {
@@ -113,14 +113,14 @@ impl Round<'_> {
 
     /// Translates the sentences, and lists what each word became.
     fn link(&self, side: usize, sentences: &[&Vec<u32>], trust: f32) -> Vec<Pair> {
-        let (source, target) = (&self.languages[side].vocabulary, &self.languages[1 - side].model);
+        let (source, target) = (&self.languages[side].vocabulary, &self.languages[1 - side].fluency);
         let mut used = vec![false; source.words.len()];
         sentences.iter().copied().flatten().for_each(|&id| used[id as usize] = true);
-        let Translator { table, decoder, .. } = self.translator(side, &used);
-        let decoder = Decoder { trust, ..decoder };
+        let Translator { table, chooser, .. } = self.translator(side, &used);
+        let chooser = Chooser { trust, ..chooser };
         let slot = |&id: &u32| Slot { candidates: &table[id as usize], movable: is_word(&source.words[id as usize]) };
         let links = sentences.par_iter().flat_map_iter(|sentence| {
-            decoder.decode(target, &sentence.iter().map(slot).collect::<Vec<_>>()).into_iter().map(|step| match step {
+            chooser.choose(target, &sentence.iter().map(slot).collect::<Vec<_>>()).into_iter().map(|step| match step {
                 Step::Translate(at, candidate) => [sentence[at], candidate.word.id],
                 Step::Insert(id) => [BOUNDARY, id],
             })

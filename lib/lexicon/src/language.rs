@@ -1,8 +1,9 @@
 //! All that one language's sample teaches by itself.
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::language_model::LanguageModel;
+use crate::fluency::Fluency;
 use crate::letters::Letters;
 use crate::words::Vocabulary;
 
@@ -10,11 +11,11 @@ use crate::words::Vocabulary;
 pub struct Language {
     pub vocabulary: Vocabulary,
     pub letters: Letters,
-    pub model: LanguageModel,
+    pub fluency: Fluency,
 }
 
 impl Language {
-    pub fn new(vocabulary: Vocabulary, sentences: &[Vec<u32>]) -> Self {
-        Self { letters: Letters::new(&vocabulary), model: LanguageModel::train(&vocabulary, sentences), vocabulary }
+    pub fn new(vocabulary: Vocabulary, sentences: &[Vec<u32>]) -> Result<Self> {
+        Ok(Self { letters: Letters::new(&vocabulary), fluency: Fluency::train(&vocabulary, sentences)?, vocabulary })
     }
 }

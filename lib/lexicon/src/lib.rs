@@ -1,10 +1,10 @@
 //! A word-by-word translator for each direction, induced from two unrelated samples of text.
 
 mod candidates;
-mod decoder;
+mod choices;
+mod fluency;
 mod induction;
 mod language;
-mod language_model;
 mod letters;
 mod links;
 mod mapping;
@@ -14,21 +14,18 @@ mod translator;
 mod vectors;
 mod words;
 
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use bincode::Options;
+use anyhow::{Result, ensure};
+use patois_corpus::SealedFormat;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::induction::both;
 use crate::language::Language;
 use crate::translator::Translator;
 use crate::words::Vocabulary;
 
-const FORMAT: &str = "patois-lexicon ";
-const VERSION: &str = "1";
+const FORMAT: SealedFormat = SealedFormat { name: "lexicon", version: 2 };
 /// A longer sample is thinned evenly, which bounds time, memory and the file's size.
 const MOST_BYTES: usize = 16 << 20;
 
@@ -60,33 +57,18 @@ impl Lexicon {
                 "the {name} language has no text to induce a lexicon from; give it some sentences"
             );
         }
-        let languages = rayon::join(|| Language::new(words_a, &a), || Language::new(words_b, &b)).into();
+        let (first, second) = rayon::join(|| Language::new(words_a, &a), || Language::new(words_b, &b));
+        let languages = [first?, second?];
         let (translators, closeness) = induction::induce(&languages, &[a, b], seed);
         Ok(Self { languages, translators, closeness })
     }
 
-    pub fn write(&self, to: &mut dyn Write) -> Result<()> {
-        let body = bincode::options().serialize(self)?;
-        writeln!(to, "{FORMAT}{VERSION}")?;
-        to.write_all(&xxh3_64(&body).to_le_bytes())?;
-        to.write_all(&body)?;
-        Ok(to.flush()?)
+    pub fn save(&self, path: &Path) -> Result<()> {
+        FORMAT.save(path, self)
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let name = path.display();
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read the lexicon {name}"))?;
-        let rest = bytes.strip_prefix(FORMAT.as_bytes()).with_context(|| format!("{name} is not a Patois lexicon"))?;
-        let mut parts = rest.splitn(2, |&byte| byte == b'\n');
-        let version = String::from_utf8_lossy(parts.next().unwrap_or_default());
-        ensure!(
-            version == VERSION,
-            "{name} is a lexicon of version {version:.20}, and this Patois reads version {VERSION}; induce it again"
-        );
-        let body = parts.next().and_then(|rest| rest.split_first_chunk());
-        let body = body.filter(|(sum, body)| u64::from_le_bytes(**sum) == xxh3_64(body));
-        body.and_then(|(_, body)| bincode::options().deserialize(body).ok())
-            .with_context(|| format!("{name} is damaged; induce it again"))
+        FORMAT.load(path)
     }
 
     /// Raw text in, raw text out, a line for each line.

@@ -1,7 +1,9 @@
 //! Writing decoded words with the source's case, punctuation and spacing.
 
-use crate::decoder::Step;
-use crate::words::{APOSTROPHES, Token, Vocabulary, is_word};
+use patois_decoder::tokens::{APOSTROPHES, capitalise, is_capitalised};
+
+use crate::choices::Step;
+use crate::words::{Token, Vocabulary, is_word};
 
 /// `ids` are the tokens' in the source's vocabulary.
 pub fn render(
@@ -55,12 +57,4 @@ fn recase(token: &Token, word: &str, usual: Option<&str>, source_form: Option<&s
         _ if is_capitalised(token.text) => capitalise(word),
         _ => word.into(),
     }
-}
-
-fn is_capitalised(word: &str) -> bool {
-    word.starts_with(char::is_uppercase)
-}
-
-fn capitalise(word: &str) -> String {
-    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
 }

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::candidates::{Candidate, Proposer};
-use crate::decoder::{Decoder, Slot};
+use crate::choices::{Chooser, Slot};
 use crate::language::Language;
 use crate::spelling::Rules;
 use crate::surface::render;
@@ -23,7 +23,7 @@ pub struct Translator {
     /// The candidates of the most frequent source words, by id.
     pub table: Vec<Vec<Candidate>>,
     pub rules: Rules,
-    pub decoder: Decoder,
+    pub chooser: Chooser,
     /// The candidates of other words that have been met, which are slow to find.
     #[serde(skip)]
     pub unlisted: Mutex<FxHashMap<String, Vec<Candidate>>>,
@@ -54,7 +54,7 @@ impl Translator {
                     candidates: listed(id).unwrap_or_else(|| &unlisted[&token.key]),
                     movable: is_word(&token.key),
                 });
-                let steps = self.decoder.decode(&target.model, &slots.collect::<Vec<_>>());
+                let steps = self.chooser.choose(&target.fluency, &slots.collect::<Vec<_>>());
                 render(line, &tokens, &ids, &steps, &source.vocabulary, &target.vocabulary)
             }));
         }

@@ -77,9 +77,9 @@ fn translate(lexicon: &Lexicon, line: &str) -> String {
 }
 
 fn bytes(lexicon: &Lexicon) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    lexicon.write(&mut bytes).unwrap();
-    bytes
+    let file = tempfile::NamedTempFile::new().unwrap();
+    lexicon.save(file.path()).unwrap();
+    std::fs::read(file.path()).unwrap()
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn the_thread_count_changes_no_bit() {
 #[test]
 fn a_saved_lexicon_translates_alike() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    DIALECT.write(&mut file.as_file()).unwrap();
+    DIALECT.save(file.path()).unwrap();
     let loaded = Lexicon::load(file.path()).unwrap();
     let text = GRAMMAR.text(50, 5, |word| format!("{word} {word}gi"));
     assert_eq!(loaded.translate(Forward, &text), DIALECT.translate(Forward, &text));
@@ -152,9 +152,9 @@ fn other_files_are_refused_by_name() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut flipped = bytes(&DIALECT);
     flipped[100] ^= 1;
-    for (content, reason) in
-        [(&b"hello"[..], "not a Patois lexicon"), (b"patois-lexicon 99\n", "version 99"), (&flipped, "damaged")]
-    {
+    patois_corpus::SealedFormat { name: "lexicon", version: 99 }.save(file.path(), &()).unwrap();
+    let later = std::fs::read(file.path()).unwrap();
+    for (content, reason) in [(&b"hello"[..], "not a Patois lexicon"), (&later, "version 99"), (&flipped, "damaged")] {
         std::fs::write(file.path(), content).unwrap();
         let error = Lexicon::load(file.path()).err().unwrap().to_string();
         assert!(error.contains(reason) && error.contains(file.path().to_str().unwrap()), "{error}");

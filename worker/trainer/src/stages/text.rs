@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result};
-use patois_corpus::{Cleaned, Encoded, Rows, Rules, Tokenizer, characters, encode_shard, text_shard, write_atomically};
+use patois_corpus::{Cleaned, Encoded, Rows, Rules, Tokenizer, characters, encode_shard, text_shard};
 use patois_job::*;
 use patois_lexicon::{Direction, Lexicon};
 use rayon::prelude::*;
@@ -58,7 +58,7 @@ pub fn clean(context: &Context, corpus: &RawCorpus, rules: &Rules) -> Result<Cle
 pub fn induce_lexicon(context: &Context, (name, pair): &(String, [Sample; 2]), seed: u64) -> Result<LexiconReport> {
     let texts = read(context.root(), pair)?;
     let lexicon = Lexicon::induce(&texts[0], &texts[1], seed)?;
-    write_atomically(&context.folder().join(name), |to| lexicon.write(to))?;
+    lexicon.save(&context.folder().join(name))?;
     let closeness = lexicon.closeness();
     log(format!("{name}: induced a lexicon; the languages' closeness is {closeness:.2}"));
     if closeness < UNRELATED {
