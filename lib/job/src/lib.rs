@@ -6,6 +6,7 @@ mod inputs;
 mod load;
 mod recipe;
 mod stage;
+mod system;
 mod training;
 mod validate;
 mod work;
@@ -18,5 +19,6 @@ pub use recipe::{
     Prepared, PreparedCorpus, next_preparation_stage, next_stage, outline, preparation_outline, prepared,
 };
 pub use stage::*;
+pub use system::*;
 pub use training::*;
 pub use work::*;

@@ -5,11 +5,11 @@ use crate::words::words_13a;
 
 const ORDERS: usize = 4;
 
-pub(crate) fn count(hypothesis: &str, reference: &str) -> [Overlap; ORDERS] {
+pub fn count(hypothesis: &str, reference: &str) -> [Overlap; ORDERS] {
     overlaps(&words_13a(hypothesis), &words_13a(reference))
 }
 
-pub(crate) fn score(orders: &[Overlap; ORDERS]) -> f64 {
+pub fn score(orders: &[Overlap; ORDERS]) -> f64 {
     let words = orders[0];
     if words.matched == 0 || orders[ORDERS - 1].hypothesis == 0 {
         return 0.0;

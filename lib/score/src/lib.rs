@@ -1,6 +1,6 @@
 //! Corpus BLEU and chrF, equal to sacreBLEU's defaults, with bootstrap confidence intervals.
 
-mod bleu;
+pub mod bleu;
 mod bootstrap;
 mod chrf;
 mod ngrams;
@@ -9,6 +9,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub use ngrams::Overlap;
 pub use table::table;
 
 /// Scores run from 0 to 100. The intervals hold 95% of the scores of resampled test sets.

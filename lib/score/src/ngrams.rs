@@ -6,7 +6,7 @@ use std::hash::Hash;
 
 /// Counts of the n-grams of one order.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Overlap {
+pub struct Overlap {
     pub hypothesis: u64,
     pub reference: u64,
     pub matched: u64,
