@@ -9,7 +9,7 @@ use patois_coordinator::Coordinators;
 use patois_coordinator::credentials::Pass;
 use patois_job::{Aligned, Flags, Job, Recipe, parse_aligned, parse_named_file, parse_setting};
 
-use crate::{doctor, score, servers, trainer};
+use crate::{align, doctor, score, servers, trainer};
 
 /// Trains translation models for languages and dialects with little or no parallel text.
 #[derive(Parser)]
@@ -46,6 +46,15 @@ pub enum Command {
     Translate(trainer::Translate),
     /// Score translations with BLEU and chrF
     Score(score::Score),
+    /// Train and query n-gram language models
+    #[command(subcommand)]
+    Lm(crate::lm::Lm),
+    /// Find what translates what in parallel text
+    #[command(subcommand)]
+    Align(align::Align),
+    /// Learn and predict part-of-speech tags and lemmas
+    #[command(subcommand)]
+    Tag(crate::tag::Tag),
     /// Print a commented job file
     Init(JobArgs),
     /// Check a job and its files, and list its stages
@@ -155,6 +164,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum CorpusCommand {
+    /// Convert between TEI with its links, TMX, CoNLL-U and plain pairs, and hold out parts
+    Convert(crate::convert::Convert),
     /// Clean text, learn subwords and encode it, for `train` to reuse; run it again to resume
     Prepare {
         #[command(flatten)]

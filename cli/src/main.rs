@@ -1,9 +1,12 @@
 //! `patois`: arguments and terminal output. It never links libtorch, and starts `patois-trainer` for work that needs it.
 
+mod align;
 mod args;
 mod check;
 mod cluster;
+mod convert;
 mod doctor;
+mod lm;
 mod operate;
 mod output;
 mod prepare;
@@ -11,6 +14,7 @@ mod progress;
 mod run_folder;
 mod score;
 mod servers;
+mod tag;
 mod train;
 mod trainer;
 
@@ -50,8 +54,12 @@ fn run(command: Command) -> Result<()> {
         Command::Corpus(CorpusCommand::Prepare { job, out, json }) => {
             prepare::run(job.assemble_preparation()?, &out, json)
         }
+        Command::Corpus(CorpusCommand::Convert(convert)) => convert.run(),
+        Command::Tag(tag) => tag.run(),
         Command::Translate(translate) => translate.run(),
         Command::Score(score) => score.run(),
+        Command::Lm(lm) => lm.run(),
+        Command::Align(align) => align.run(),
         Command::Init(job) => output::text(&job.assemble()?.to_toml()?),
         Command::Check { job, json } => check::run(job.assemble()?, json),
         Command::Submit { job, client } => block_on(cluster::submit(check::submission(job.assemble()?)?, client)),
