@@ -67,14 +67,19 @@ impl Reader {
                 Layout::Text
             }
         });
-        let universal = content().filter(|line| line.split('\t').nth(1).is_some_and(|tag| is_universal(tag.trim())));
+        let holds_upos = |column: usize| {
+            let is_upos = |line: &&String| line.split('\t').nth(column).is_some_and(|tag| is_universal(tag.trim()));
+            10 * content().filter(is_upos).count() > 7 * content().count()
+        };
+        let is_swapped = layout == Layout::Columns && holds_upos(0);
+        ensure!(!is_swapped, "{} has tags in its first column: put the word first, and then its tag", name(path));
         Ok(Self {
             name: name(path),
             number: 0,
             first_content: start.iter().position(is_content).unwrap_or(0) + 1,
             is_empty: start.iter().all(|line| is_blank(line)),
             layout,
-            universal: 10 * universal.count() > 7 * content().count(),
+            universal: holds_upos(1),
             lines: Box::new(start.into_iter().map(Ok).chain(rest)),
         })
     }
@@ -194,6 +199,7 @@ fn word_of_columns(line: &str, universal: bool) -> Result<Word> {
     ensure!(fields.len() > 1 || !line.trim().contains(' '), "there is no tab between the word and its tag");
     let value = |column: usize| *fields.get(column).filter(|field| !field.is_empty()).unwrap_or(&NONE);
     ensure!(!value(1).contains(' '), "the tag {:?} holds a space: give a word and its tag on each line", value(1));
+    ensure!(!is_universal(value(1).trim_matches('"')) || is_universal(value(1)), "the tag is quoted: save it unquoted");
     let mut word = Word::new(fields[0]);
     *(if universal { &mut word.upos } else { &mut word.xpos }) = value(1).into();
     word.lemma = value(2).into();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use crate::corpus::{Corpus, HoldOut, Row};
@@ -62,7 +62,7 @@ impl Conversion {
         let names = corpus.names();
         if let Some(twice) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
             let cure = "name each file's own, as in en=a.txt mk=b.txt";
-            anyhow::bail!("two texts are in {}, but files that go together are translations: {cure}", names[twice]);
+            bail!("two texts are in {}, but files that go together are translations: {cure}", names[twice]);
         }
         let untranslated = self.drop_incomplete(&mut corpus)?;
         let (mut parts, repeated) = match &self.hold_out {

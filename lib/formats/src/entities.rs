@@ -5,6 +5,7 @@ use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::BytesRef;
 use rustc_hash::FxHashMap;
 
+pub(crate) const BARE_AMPERSAND: &str = "an & begins no entity: write it as &amp;";
 const MAX_NESTING: usize = 16;
 /// Beyond the size of the file.
 const MAX_EXPANSION: usize = 1 << 20;
@@ -33,7 +34,7 @@ impl<'a> Entities<'a> {
     /// Appends the text with its references replaced.
     pub(crate) fn unescape(&mut self, mut text: &str, depth: usize, out: &mut String) -> Result<()> {
         while let Some((plain, rest)) = text.split_once('&') {
-            let (name, rest) = rest.split_once(';').context("an & begins no entity: write it as &amp;")?;
+            let (name, rest) = rest.split_once(';').context(BARE_AMPERSAND)?;
             out.push_str(plain);
             self.expand(name, depth, out)?;
             text = rest;
@@ -55,7 +56,7 @@ impl<'a> Entities<'a> {
         let text = match self.declared.get(name) {
             Some(Some(text)) => *text,
             Some(None) => bail!("&{name}; stands for another file, which is never fetched: put its text in its place"),
-            None if name.contains(char::is_whitespace) => bail!("an & begins no entity: write it as &amp;"),
+            None if name.contains(char::is_whitespace) => bail!(BARE_AMPERSAND),
             None => bail!(
                 "the entity &{name}; is not declared in the file, and no DTD is fetched: write the character itself"
             ),

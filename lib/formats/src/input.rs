@@ -6,14 +6,14 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
-use patois_corpus::{is_blank, open_bytes, read_lines};
+use patois_corpus::{open_bytes, read_lines};
 
 use crate::conllu::{Layout, Reader};
 use crate::corpus::{Corpus, Passage, Row, cell_of_text, parse_language};
 use crate::links::{Given, Links};
 use crate::tei::Document;
 use crate::xml::{XmlFile, encoding};
-use crate::{extension, name, tmx};
+use crate::{extension, name, tmx, tsv};
 
 /// The comment by which the sentences of CoNLL-U files keep their rows.
 pub(crate) const ROW_COMMENT: &str = "row";
@@ -156,7 +156,7 @@ fn read_plain(path: &Path, kind: Option<Kind>) -> Result<Corpus> {
     let is_xml = kind.is_none() && lines.first().is_some_and(|line| begins_as_xml(line));
     ensure!(!is_xml, "{} is XML in a pipe: add --from xml", name(path));
     if kind.map_or(extension(path) == "tsv", |kind| kind == Kind::Tsv) {
-        return read_tsv(path, &lines);
+        return tsv::read(&name(path), &lines);
     }
     let rows = lines.into_iter().map(|line| vec![cell_of_text(line)]).collect();
     Ok(Corpus { languages: vec![language_of_name(path)], rows })
@@ -185,20 +185,4 @@ fn read_tagged(path: &Path, reader: Reader) -> Result<Corpus> {
         last_row = row;
     }
     Ok(Corpus { languages: vec![language_of_name(path)], rows })
-}
-
-fn read_tsv(path: &Path, lines: &[String]) -> Result<Corpus> {
-    let (mut rows, mut columns) = (Vec::new(), None);
-    for (line, number) in lines.iter().zip(1..).filter(|(line, _)| !is_blank(line)) {
-        let row = Row::from_iter(line.split('\t').map(|field| cell_of_text(field.trim().into())));
-        let columns = *columns.get_or_insert(row.len());
-        ensure!(
-            row.len() == columns,
-            "{}, line {number}: there are {} columns, and {columns} in the first line: put one tab between translations",
-            name(path),
-            row.len()
-        );
-        rows.push(row);
-    }
-    Ok(Corpus { languages: vec![None; columns.unwrap_or(1)], rows })
 }

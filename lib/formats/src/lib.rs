@@ -11,6 +11,7 @@ mod output;
 mod sentence;
 mod tei;
 mod tmx;
+mod tsv;
 mod xml;
 
 use std::path::Path;

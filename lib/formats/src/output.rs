@@ -10,7 +10,7 @@ use patois_corpus::write_atomically;
 use crate::corpus::{Corpus, Row, text_of_cell};
 use crate::input::ROW_COMMENT;
 use crate::sentence::Sentence;
-use crate::{links, tei, tmx};
+use crate::{links, tei, tmx, tsv};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -51,10 +51,7 @@ pub(crate) fn render(corpus: &Corpus, part: &str, format: Format) -> Result<Vec<
             let text = |column: usize| rows.iter().map(|row| text_of_cell(&row[column]) + "\n").collect();
             languages.map(|(column, name)| file(name, text(column))).collect()
         }
-        Format::Tsv => {
-            let line = |row: &Row| Vec::from_iter(row.iter().map(|cell| text_of_cell(cell).replace('\t', " ")));
-            vec![file("tsv", rows.iter().map(|row| line(row).join("\t") + "\n").collect())]
-        }
+        Format::Tsv => vec![file("tsv", tsv::write(rows))],
         Format::Tmx => vec![file("tmx", tmx::write(corpus)?)],
         Format::Conllu => {
             let files = languages.map(|(column, name)| Ok(file(&format!("{name}.conllu"), conllu(rows, column)?)));

@@ -47,8 +47,8 @@ const BLOCKS: [&str; 26] = [
 pub(crate) struct Document {
     pub(crate) language: Option<String>,
     passages: Vec<Rc<Passage>>,
-    /// Which of them are `<s>` elements.
-    sentences: Vec<usize>,
+    /// For each `<s>`, its passage. An empty one has none, but keeps its row.
+    sentences: Vec<Option<usize>>,
     /// `None` for an id that several elements have.
     ids: FxHashMap<String, Option<Range<usize>>>,
 }
@@ -76,7 +76,10 @@ impl Document {
         let cell = |at: usize| vec![self.passages[at].clone()];
         match self.sentences.len() {
             0 => ((0..self.passages.len()).map(cell).collect(), 0),
-            sentences => (self.sentences.iter().copied().map(cell).collect(), self.passages.len() - sentences),
+            _ => {
+                let cells = self.sentences.iter().map(|at| at.map(cell).unwrap_or_default());
+                (cells.collect(), self.passages.len() - self.sentences.iter().flatten().count())
+            }
         }
     }
 }
@@ -183,8 +186,9 @@ impl Reader {
             let sentence = Sentence { comments, words: std::mem::take(&mut self.words), ..Sentence::default() };
             Passage { text: sentence.text(), analysis: Some(sentence.into()) }
         };
-        if !passage.text.trim().is_empty() {
-            self.document.sentences.extend(self.in_sentence.then_some(self.document.passages.len()));
+        let place = (!passage.text.trim().is_empty()).then_some(self.document.passages.len());
+        self.document.sentences.extend(self.in_sentence.then_some(place));
+        if place.is_some() {
             self.document.passages.push(passage.into());
         }
     }

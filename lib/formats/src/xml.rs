@@ -9,11 +9,12 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use patois_corpus::open_bytes;
 use quick_xml::Reader;
+use quick_xml::errors::IllFormedError;
 use quick_xml::events::attributes::Attributes;
 use quick_xml::events::{BytesStart, Event};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::entities::Entities;
+use crate::entities::{BARE_AMPERSAND, Entities};
 use crate::name;
 
 const MAX_BYTES: u64 = 2 << 30;
@@ -138,8 +139,13 @@ impl<'a> Parser<'a> {
     pub(crate) fn child(&mut self) -> Result<Option<Node<'a>>> {
         loop {
             let offset = self.reader.buffer_position() as usize;
-            let event = self.reader.read_event();
-            let event = event.map_err(|error| self.file.fault(self.reader.error_position() as usize, error))?;
+            let event = self.reader.read_event().map_err(|error| {
+                let cause = match error {
+                    quick_xml::Error::IllFormed(IllFormedError::UnclosedReference) => BARE_AMPERSAND.into(),
+                    error => error.to_string(),
+                };
+                self.file.fault(self.reader.error_position() as usize, cause)
+            })?;
             let node = match event {
                 Event::Start(tag) => self.start(&tag, offset).map(Node::Element),
                 Event::Text(text) => Ok(Node::Text(text.into_inner())),

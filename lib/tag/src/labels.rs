@@ -60,22 +60,13 @@ impl Labels {
         let pairs = Vec::from_iter(seen.keys().copied());
         seen.retain(|&pair, _| !pairs.iter().any(|&other| other != pair && completes(other, pair)));
 
-        let describe = |(&(upos, xpos), (count, feats)): (&(&str, &str), &(usize, BTreeMap<&str, usize>))| {
-            let usual = feats.iter().filter(|(_, times)| 2 * **times > *count).map(|(feat, _)| *feat);
-            describe(upos, xpos, &Vec::from_iter(usual))
-        };
-        let described = Vec::from_iter(seen.iter().map(describe));
-        let mut holders: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
-        for (label, (_, parts)) in described.iter().enumerate() {
-            parts.iter().for_each(|&part| holders.entry(part).or_default().push(label));
+        let (mut all, mut holders) = (Vec::new(), BTreeMap::<u64, Vec<usize>>::new());
+        for ((upos, xpos), (count, feats)) in seen {
+            let usual = feats.into_iter().filter(|(_, times)| 2 * times > count).map(|(feat, _)| feat);
+            let (views, parts) = describe(upos, xpos, &Vec::from_iter(usual));
+            parts.into_iter().for_each(|part| holders.entry(part).or_default().push(all.len()));
+            all.push(Label { upos: upos.into(), xpos: xpos.into(), parts: vec![all.len() as u16], views });
         }
-        let label = |((&(upos, xpos), (views, _)), own): ((&(&str, &str), &(Views, _)), u16)| Label {
-            upos: upos.into(),
-            xpos: xpos.into(),
-            parts: vec![own],
-            views: *views,
-        };
-        let mut all = Vec::from_iter(seen.keys().zip(&described).zip(0..).map(label));
         // Parts that the same labels have are one part.
         let shared = BTreeSet::from_iter(holders.into_values().filter(|labels| labels.len() > 1));
         let mut parts = all.len();

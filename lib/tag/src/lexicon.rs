@@ -3,17 +3,28 @@
 //! Training text is cut into slices, and a sentence is shown only what the other slices hold. So the weights are
 //! learned on words that are as unfamiliar as those of new text.
 
+use patois_formats::conllu::Sentence;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::labels::Labels;
 use crate::{hash, suffix};
 
-pub(crate) const SLICES: usize = 16;
+const SLICES: usize = 16;
 /// A bit for each slice.
 pub(crate) type Slices = u16;
 const SHORTEST_STEM: usize = 3;
 const LONGEST_ENDING: usize = 3;
+
+/// The slice of each sentence. A repeat lies in the slice of the first, or its words would pass for familiar.
+pub(crate) fn slices(sentences: &[Sentence]) -> Vec<Slices> {
+    let mut distinct = FxHashMap::default();
+    let places = Vec::from_iter(sentences.iter().map(|sentence| {
+        let next = distinct.len();
+        *distinct.entry(sentence.forms()).or_insert(next)
+    }));
+    places.into_iter().map(|place| 1 << (place * SLICES / distinct.len())).collect()
+}
 
 /// A form of the training text with one of its analyses.
 #[derive(Serialize, Deserialize)]
@@ -75,4 +86,16 @@ fn note<T: PartialEq>(list: &mut Vec<(T, Slices)>, item: T, slices: Slices) {
 fn seen<T: Copy>(list: Option<&Vec<(T, Slices)>>, visible: Slices) -> Vec<(T, Slices)> {
     let masked = list.into_iter().flatten().map(|&(item, slices)| (item, slices & visible));
     masked.filter(|(_, slices)| *slices != 0).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_text_is_sliced_like_one_copy() {
+        let once = Vec::from_iter((0..40).map(|number| Sentence::from_forms([number.to_string().as_str()])));
+        assert_eq!(slices(&once).iter().fold(0, |all, slice| all | slice), Slices::MAX);
+        assert_eq!(slices(&[&once[..], &once[..]].concat()), slices(&once).repeat(2));
+    }
 }

@@ -13,7 +13,7 @@ use crate::field::candidates;
 use crate::labels::Labels;
 use crate::lattice::Lattice;
 use crate::lemmas::Lemmatizer;
-use crate::lexicon::{Entry, Lexicon, SLICES, Slices};
+use crate::lexicon::{Entry, Lexicon, Slices, slices};
 use crate::store::Model;
 use crate::train::{Example, fit};
 
@@ -44,14 +44,14 @@ impl Tagger {
         let labels_of = |at: usize| {
             sentences[at].words.iter().map(|word| allowed[&(word.upos.as_str(), word.xpos.as_str())].as_slice())
         };
-        let slice = |at: usize| -> Slices { 1 << (at * SLICES / sentences.len()) };
+        let slices = slices(sentences);
 
         let mut seen: BTreeMap<(&str, Option<u16>, &str), (u32, Slices)> = BTreeMap::new();
         for (at, sentence) in sentences.iter().enumerate() {
             for (word, labels) in sentence.words.iter().zip(labels_of(at)) {
                 let label = if let [label] = labels { Some(*label) } else { None };
-                let (count, slices) = seen.entry((&word.form, label, &word.lemma)).or_default();
-                (*count, *slices) = (*count + 1, *slices | slice(at));
+                let (count, seen_in) = seen.entry((&word.form, label, &word.lemma)).or_default();
+                (*count, *seen_in) = (*count + 1, *seen_in | slices[at]);
             }
         }
         let mut entries = Vec::new();
@@ -66,7 +66,7 @@ impl Tagger {
             Some(*rows.entry(feature).or_insert(next))
         };
         let example = |at: usize| Example {
-            tokens: observe(&sentences[at].forms(), &lexicon, &labels, !slice(at), &mut row),
+            tokens: observe(&sentences[at].forms(), &lexicon, &labels, !slices[at], &mut row),
             allowed: labels_of(at).collect(),
         };
         let examples = (0..sentences.len()).map(example).collect();
