@@ -44,9 +44,9 @@ pub(crate) struct Labels {
 
 impl Labels {
     pub(crate) fn collect(sentences: &[Sentence]) -> Result<Self> {
-        let mut seen: BTreeMap<(&str, &str), (usize, BTreeMap<&str, usize>)> = BTreeMap::new();
+        let mut seen: BTreeMap<_, (usize, BTreeMap<&str, usize>)> = BTreeMap::new();
         for word in sentences.iter().flat_map(|sentence| &sentence.words) {
-            let (count, feats) = seen.entry((&word.upos, &word.xpos)).or_default();
+            let (count, feats) = seen.entry((word.upos.as_str(), word.xpos.as_str())).or_default();
             *count += 1;
             word.feats.split('|').filter(|feat| *feat != NONE).for_each(|feat| *feats.entry(feat).or_default() += 1);
         }
