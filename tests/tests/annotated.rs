@@ -14,7 +14,7 @@ fn treebank(sentences: std::ops::Range<usize>, columns: bool) -> String {
     let mut text = String::new();
     for number in sentences {
         let [subject, verb, object] = [0, 1, 2].map(|place| stem(3 * number + place));
-        let mut words = vec![
+        let mut words = [
             [format!("{subject}a"), format!("{subject}a"), "NOUN".into(), "Ncn".into()],
             [format!("{verb}u"), format!("{verb}ati"), "VERB".into(), "Vm".into()],
             [format!("{object}u"), format!("{object}a"), "NOUN".into(), "Nca".into()],
