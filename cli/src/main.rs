@@ -1,15 +1,18 @@
 //! `patois`: arguments and terminal output. It never links libtorch, and starts `patois-trainer` for work that needs it.
 
+mod align;
 mod args;
 mod check;
 mod cluster;
 mod compare;
 mod completions;
+mod convert;
 mod doctor;
 mod evaluate;
 #[cfg(test)]
 mod examples;
 mod exchange;
+mod lm;
 mod operate;
 mod output;
 mod prepare;
@@ -19,6 +22,7 @@ mod run_folder;
 mod score;
 mod servers;
 mod submission;
+mod tag;
 mod train;
 mod trainer;
 mod translate;
@@ -59,8 +63,12 @@ fn run(command: Command) -> Result<()> {
         Command::Corpus(CorpusCommand::Prepare { job, out, json }) => {
             prepare::run(job.assemble_preparation()?, &out, json)
         }
+        Command::Corpus(CorpusCommand::Convert(convert)) => convert.run(),
+        Command::Tag(tag) => tag.run(),
         Command::Translate(translate) => translate.run(),
         Command::Score(score) => score.run(),
+        Command::Lm(lm) => lm.run(),
+        Command::Align(align) => align.run(),
         Command::Evaluate(evaluate) => evaluate.run(),
         Command::Compare(compare) => compare.run(),
         Command::Report(report) => report.run(),

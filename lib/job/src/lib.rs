@@ -9,6 +9,7 @@ mod longer;
 mod recipe;
 mod schema;
 mod stage;
+mod system;
 mod start;
 mod suggest;
 mod training;
@@ -28,6 +29,7 @@ pub use recipe::{
 };
 pub use schema::schema;
 pub use stage::*;
+pub use system::*;
 pub use start::{START_FILES, StartModel};
 pub use training::*;
 pub use translating::{MODEL_FOLDER, Sampling, find_model};
