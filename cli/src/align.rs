@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
 use clap::{Args, Subcommand};
 use patois_align::words::{
     Accuracy, Dictionary, Gold, Link, MAX_TOKENS, ParallelText, Settings, Skip, Symmetrisation, align, pharaoh,
 };
-use patois_corpus::write_atomically;
+use patois_corpus::{Source, write_atomically};
 use serde::Serialize;
 
+use crate::args::{TextArgs, misused};
 use crate::output;
 
 #[derive(Subcommand)]
@@ -59,6 +59,8 @@ pub struct Words {
     /// The same seed gives the same links
     #[arg(long, value_name = "N", default_value_t = Settings::default().seed)]
     seed: u64,
+    #[command(flatten)]
+    reading: TextArgs,
     /// Print the counts, the scores and the links as JSON
     #[arg(long)]
     json: bool,
@@ -77,9 +79,10 @@ struct Report {
 impl Words {
     fn run(self) -> Result<()> {
         self.check_paths()?;
-        let text = ParallelText::read(&self.source, &self.target)?;
+        let text = ParallelText::read(&self.reading.source(&self.source), &self.reading.source(&self.target))?;
         let base = self.gold_base.map(usize::from);
-        let gold = self.gold.as_deref().map(|path| Gold::read(path, &text, base)).transpose()?;
+        let gold =
+            self.gold.as_deref().map(|path| Gold::read(&Source::from(path).whole_lines(), &text, base)).transpose()?;
         let settings = Settings { seed: self.seed, symmetrisation: self.symmetrisation, lowercase: !self.keep_case };
         let links = align(&text.sources, &text.targets, &settings);
         let [blank, too_long] =
@@ -108,8 +111,7 @@ impl Words {
     fn check_paths(&self) -> Result<()> {
         let inputs = Vec::from_iter([&self.source, &self.target].into_iter().chain(&self.gold));
         if inputs.iter().filter(|&&input| input == Path::new("-")).count() > 1 {
-            let message = "standard input can be only one of the texts; name the others as files\n";
-            clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
+            misused("standard input can be only one of the texts; name the others as files");
         }
         let Some(path) = &self.dictionary else { return Ok(()) };
         let name = path.display();
@@ -118,8 +120,7 @@ impl Words {
             !is_special,
             "--dictionary {name} is a folder, link or stream: name a plain file, such as dictionary.tsv"
         );
-        let place = path.canonicalize().ok();
-        let is_input = place.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == place);
+        let is_input = inputs.into_iter().any(|input| Source::from(input).reads(path));
         ensure!(!is_input, "--dictionary {name} would overwrite an input: name another file");
         Ok(())
     }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use patois_formats::{Conversion, Converted, Format, HoldOut, Input, Kind, parse_language, save};
 
+use crate::args::TextArgs;
 use crate::output;
 
 #[derive(Args)]
@@ -38,6 +39,8 @@ pub struct Convert {
     /// Where a link file's documents lie, if not beside it
     #[arg(long, value_name = "DIR")]
     documents: Option<PathBuf>,
+    #[command(flatten)]
+    reading: TextArgs,
     /// Replace files that exist
     #[arg(long)]
     overwrite: bool,
@@ -72,7 +75,7 @@ enum From {
 
 impl Convert {
     pub fn run(self) -> Result<()> {
-        let Self { inputs, out, to, from, languages, hold_out, only, documents, overwrite, json } = self;
+        let Self { inputs, out, to, from, languages, hold_out, only, documents, reading, overwrite, json } = self;
         let out = out.filter(|out| out != Path::new("-"));
         let of_file = out.as_deref().filter(|out| !out.is_dir()).and_then(Format::of_file);
         let mut to = Vec::from_iter(to.into_iter().map(|to| match to {
@@ -93,7 +96,8 @@ impl Convert {
             From::Tsv => Kind::Tsv,
             From::Text => Kind::Text,
         });
-        let converted = Conversion { inputs, from, to, languages, documents, hold_out, only }.run()?;
+        let converted =
+            Conversion { inputs, from, encoding: reading.encoding, to, languages, documents, hold_out, only }.run()?;
         let files = &converted.files;
         let folder = out.as_ref().filter(|_| of_file.is_none());
         ensure!(

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use clap::error::ErrorKind;
 use clap::{Args, Subcommand};
-use patois_corpus::read_lines;
+use patois_corpus::{Source, read_lines};
 use patois_ngram::{Format, Model, Perplexity, Settings, Tally, train_as};
 use serde::Serialize;
 
+use crate::args::{TextArgs, misused};
 use crate::output;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(64);
@@ -48,6 +48,8 @@ pub struct Train {
     /// The folder for scratch files; the model's by default
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
+    #[command(flatten)]
+    reading: TextArgs,
     /// Lower-case the text; give it to `lm score` too
     #[arg(long)]
     lowercase: bool,
@@ -66,6 +68,8 @@ pub struct Score {
     /// Print each line's log10 probability; the perplexity then goes to standard error
     #[arg(long)]
     lines: bool,
+    #[command(flatten)]
+    reading: TextArgs,
     /// Lower-case the text
     #[arg(long)]
     lowercase: bool,
@@ -93,17 +97,13 @@ impl Lm {
     }
 }
 
-fn misused(message: impl std::fmt::Display) -> ! {
-    clap::Error::raw(ErrorKind::ValueValidation, format!("{message}\n")).exit()
-}
-
-fn sentences(path: &Path, lowercase: bool) -> Result<impl Iterator<Item = Result<String>> + use<>> {
-    Ok(read_lines(path)?.map(move |line| if lowercase { line.map(|line| line.to_lowercase()) } else { line }))
+fn sentences(source: Source, lowercase: bool) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    Ok(read_lines(source)?.map(move |line| if lowercase { line.map(|line| line.to_lowercase()) } else { line }))
 }
 
 impl Train {
     fn run(self) -> Result<()> {
-        let Self { text, out, order, prune, memory, scratch, lowercase, json } = self;
+        let Self { text, out, order, prune, memory, scratch, reading, lowercase, json } = self;
         let settings = Settings { order, prune, memory: memory.0 as usize, scratch };
         settings.check().unwrap_or_else(|error| misused(error));
         if memory < LEAST_MEMORY {
@@ -113,9 +113,10 @@ impl Train {
             misused("standard input can be only one of the texts");
         }
         let format = Format::for_output(&out)?;
-        let is_output = |path: &PathBuf| path.canonicalize().is_ok_and(|path| out.canonicalize().ok() == Some(path));
+        let is_output = |path: &PathBuf| Source::from(path).reads(&out);
         ensure!(!text.iter().any(is_output), "{} is the text itself: give the model another name", out.display());
-        let texts: Vec<_> = text.iter().map(|path| sentences(path, lowercase)).collect::<Result<_>>()?;
+        let texts: Vec<_> =
+            text.iter().map(|path| sentences(reading.source(path), lowercase)).collect::<Result<_>>()?;
         let summary = train_as(texts.into_iter().flatten(), &settings, &out, format)?;
         let rows = (1..).zip(&summary.orders).map(|(order, about): (u32, _)| {
             let discounts = about.discounts.map(|discount| format!("{discount:.3}")).join(" ");
@@ -140,7 +141,7 @@ impl Score {
         if self.model == Path::new("-") && self.text == Path::new("-") {
             misused("standard input can be only one of the model and the text; name the other as a file");
         }
-        let mut text = sentences(&self.text, self.lowercase)?.peekable();
+        let mut text = sentences(self.reading.source(&self.text), self.lowercase)?.peekable();
         let model = Model::open(&self.model)?;
         let (mut tally, mut lines) = (Tally::default(), Vec::new());
         while text.peek().is_some() {

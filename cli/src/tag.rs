@@ -8,6 +8,7 @@ use patois_formats::conllu::{self, Layout, Reader, Sentence};
 use patois_tag::{Scores, Tagger, cross_validate, evaluate};
 use serde_json::json;
 
+use crate::args::TextArgs;
 use crate::output;
 
 /// Sentences that are tagged side by side, and printed before more are read.
@@ -48,6 +49,8 @@ pub struct Train {
     /// Print the accuracy under cross-validation with this many folds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
     folds: Option<u16>,
+    #[command(flatten)]
+    reading: TextArgs,
     /// The same seed gives the same tagger
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -61,7 +64,7 @@ impl Train {
         self.out.as_deref().map(Tagger::check_destination).transpose()?;
         let mut sentences = Vec::new();
         for file in &self.files {
-            sentences.extend(conllu::read(file)?);
+            sentences.extend(conllu::read(self.reading.source(file))?);
         }
         let names = || Vec::from_iter(self.files.iter().map(|file| patois_formats::name(file))).join(", ");
         let words: usize = sentences.iter().map(|sentence| sentence.words.len()).sum();
@@ -104,6 +107,8 @@ pub struct Predict {
     /// What the input is, if its first lines do not tell
     #[arg(long, value_name = "FORMAT")]
     from: Option<From>,
+    #[command(flatten)]
+    reading: TextArgs,
 }
 
 impl Predict {
@@ -115,7 +120,7 @@ impl Predict {
             From::Text => Layout::Text,
             From::Tokens => Layout::Tokens,
         });
-        let mut reader = Reader::open(&self.input, layout)?;
+        let mut reader = Reader::open(&self.reading.source(&self.input), layout)?;
         loop {
             let mut batch: Vec<Sentence> = reader.by_ref().take(BATCH).collect::<Result<_>>()?;
             tagger.annotate(&mut batch);
@@ -133,6 +138,8 @@ pub struct Evaluate {
     model: PathBuf,
     /// Annotated text that the tagger was not trained on
     gold: PathBuf,
+    #[command(flatten)]
+    reading: TextArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -140,7 +147,7 @@ pub struct Evaluate {
 
 impl Evaluate {
     fn run(self) -> Result<()> {
-        let scores = evaluate(&Tagger::open(&self.model)?, &conllu::read(&self.gold)?);
+        let scores = evaluate(&Tagger::open(&self.model)?, &conllu::read(self.reading.source(&self.gold))?);
         let scores = scores.with_context(|| patois_formats::name(&self.gold))?;
         output::result(self.json, &scores, &table(&scores))
     }

@@ -56,6 +56,12 @@ impl Source {
         !self.is_stream() && self.files().is_ok_and(|files| files.iter().all(|file| file.path.is_file()))
     }
 
+    /// Whether `file` holds some of its text, under any name.
+    pub fn reads(&self, file: &Path) -> bool {
+        let Ok(file) = file.canonicalize() else { return false };
+        self.files().is_ok_and(|files| files.iter().any(|own| own.path.canonicalize().is_ok_and(|own| own == file)))
+    }
+
     /// Whether a copy of the one file that it names would be read in the same way.
     pub fn is_whole_file(&self) -> bool {
         self.encoding.is_none() && !self.whole_lines && self.path.is_file()

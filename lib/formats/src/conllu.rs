@@ -1,9 +1,7 @@
 //! Reads sentences from CoNLL-U, from a word and its tag on each line, or from text.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
-use patois_corpus::{is_blank, read_lines};
+use patois_corpus::{Source, is_blank, read_lines};
 
 use crate::sentence::is_universal;
 pub use crate::sentence::{NONE, Sentence, Word};
@@ -26,8 +24,8 @@ pub enum Layout {
 }
 
 /// Every sentence of a file of CoNLL-U or of columns.
-pub fn read(path: &Path) -> Result<Vec<Sentence>> {
-    let reader = Reader::open(path, None)?;
+pub fn read(source: impl Into<Source>) -> Result<Vec<Sentence>> {
+    let reader = Reader::open(&source.into(), None)?;
     ensure!(
         reader.layout != Layout::Text || reader.is_empty,
         "{}, line {}: there are no tabs between columns: give CoNLL-U, or a word, a tab and its tag on each line",
@@ -51,8 +49,8 @@ pub struct Reader {
 
 impl Reader {
     /// Without a layout, the file's name and first lines decide it.
-    pub fn open(path: &Path, layout: Option<Layout>) -> Result<Self> {
-        let mut rest = read_lines(path)?;
+    pub fn open(source: &Source, layout: Option<Layout>) -> Result<Self> {
+        let (path, mut rest) = (&source.path, read_lines(source.clone().whole_lines())?);
         let start: Vec<String> = rest.by_ref().take(1000).collect::<Result<_>>()?;
         let is_content = |line: &String| !is_blank(line) && !is_comment(line);
         let content = || start.iter().filter(|line| is_content(line));

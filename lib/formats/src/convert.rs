@@ -12,6 +12,8 @@ use crate::output::{Format, OutputFile, render};
 pub struct Conversion {
     pub inputs: Vec<Input>,
     pub from: Option<Kind>,
+    /// Of the inputs that are not XML, which declares its own.
+    pub encoding: Option<String>,
     pub to: Vec<Format>,
     /// Those to keep; empty keeps all.
     pub languages: Vec<String>,
@@ -44,7 +46,7 @@ pub struct Part {
 
 impl Conversion {
     pub fn run(&self) -> Result<Converted> {
-        let sources = Sources::read(&self.inputs, self.from)?;
+        let sources = Sources::read(&self.inputs, self.from, &self.encoding)?;
         if self.to.contains(&Format::Links) {
             let alone = self.to.len() == 1 && self.hold_out.is_none() && self.languages.is_empty();
             ensure!(alone, "--to links goes with no other format, --hold-out or --languages");

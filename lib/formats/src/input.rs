@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
-use patois_corpus::{open_bytes, read_lines};
+use patois_corpus::{Source, open_bytes, read_lines};
 
 use crate::conllu::{Layout, Reader};
 use crate::corpus::{Corpus, Passage, Row, cell_of_text, parse_language};
@@ -60,11 +60,12 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn read(inputs: &[Input], kind: Option<Kind>) -> Result<Self> {
+    pub(crate) fn read(inputs: &[Input], kind: Option<Kind>, encoding: &Option<String>) -> Result<Self> {
         let mut sources = Self::default();
         for input in inputs {
             let is_xml = kind.map_or_else(|| looks_like_xml(&input.path), |kind| Ok(kind == Kind::Xml))?;
-            let corpus = if is_xml { sources.read_xml(input)? } else { Some(read_plain(&input.path, kind)?) };
+            let source = Source::from(&input.path).with_encoding(encoding.clone());
+            let corpus = if is_xml { sources.read_xml(input)? } else { Some(read_plain(&source, kind)?) };
             let Some(mut corpus) = corpus else { continue };
             if let Some(language) = &input.language {
                 let cure = "choose among them with --languages";
@@ -143,12 +144,13 @@ fn begins_as_xml(text: &str) -> bool {
     ["<?xml", "<!DOCTYPE", "<tmx", "<TEI", "<ces", "<link"].iter().any(|start| text.trim_start().starts_with(start))
 }
 
-fn read_plain(path: &Path, kind: Option<Kind>) -> Result<Corpus> {
+fn read_plain(source: &Source, kind: Option<Kind>) -> Result<Corpus> {
+    let path = &source.path;
     let lines: Vec<String> = match kind {
-        Some(Kind::Conllu) => return read_tagged(path, Reader::open(path, Some(Layout::Conllu))?),
-        Some(Kind::Columns) => return read_tagged(path, Reader::open(path, Some(Layout::Columns))?),
-        Some(_) => read_lines(path)?.collect::<Result<_>>()?,
-        None => match Reader::open(path, None)? {
+        Some(Kind::Conllu) => return read_tagged(path, Reader::open(source, Some(Layout::Conllu))?),
+        Some(Kind::Columns) => return read_tagged(path, Reader::open(source, Some(Layout::Columns))?),
+        Some(_) => read_lines(source.clone().whole_lines())?.collect::<Result<_>>()?,
+        None => match Reader::open(source, None)? {
             reader if reader.holds_tags() => return read_tagged(path, reader),
             reader => reader.into_lines().collect::<Result<_>>()?,
         },

@@ -1,9 +1,7 @@
 //! Parallel text in, Pharaoh lines out.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
-use patois_corpus::{is_blank, read_lines};
+use patois_corpus::{Source, is_blank, read_lines};
 
 use super::{Link, Skip};
 
@@ -14,7 +12,7 @@ pub struct ParallelText {
 }
 
 impl ParallelText {
-    pub fn read(source: &Path, target: &Path) -> Result<Self> {
+    pub fn read(source: &Source, target: &Source) -> Result<Self> {
         let (sources, targets) = rayon::join(|| all_lines(source), || all_lines(target));
         let (mut sources, mut targets) = (sources?, targets?);
         // Editors leave blank lines at the end of either file.
@@ -23,9 +21,9 @@ impl ParallelText {
             sources[pairs..].iter().chain(&targets[pairs..]).all(|line| is_blank(line)),
             "{} has {} lines but {} has {}: line N of one must translate line N of the other, so add or remove the \
              lines that have no partner",
-            name(source),
+            source,
             sources.len(),
-            name(target),
+            target,
             targets.len()
         );
         sources.truncate(pairs);
@@ -35,8 +33,8 @@ impl ParallelText {
             text.skips().any(|skip| skip.is_none()),
             "{} and {} have no pair with 1 to {} tokens on both sides: give a sentence a line, with spaces between \
              its tokens",
-            name(source),
-            name(target),
+            source,
+            target,
             super::MAX_TOKENS
         );
         Ok(text)
@@ -48,12 +46,8 @@ impl ParallelText {
     }
 }
 
-pub(super) fn all_lines(path: &Path) -> Result<Vec<String>> {
-    read_lines(path)?.collect()
-}
-
-pub(super) fn name(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+pub(super) fn all_lines(source: &Source) -> Result<Vec<String>> {
+    read_lines(source)?.collect()
 }
 
 /// As in `0-0 1-2`, without a line end.

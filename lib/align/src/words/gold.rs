@@ -1,13 +1,13 @@
 //! Gold links, and the alignment error rate of Och and Ney.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use patois_corpus::Source;
 use patois_corpus::is_blank;
 use serde::Serialize;
 
-use super::files::{all_lines, name};
+use super::files::all_lines;
 use super::{Link, ParallelText, tokens};
 
 /// For each of the first pairs, its links from 0, and whether each is sure.
@@ -27,8 +27,8 @@ pub struct Accuracy {
 impl Gold {
     /// Line N has the links of pair N: `i-j` if sure, `ipj` or `i?j` if possible. Positions count from `base`. Without
     /// one, the links must fit the sentences in only one of the two numberings.
-    pub fn read(path: &Path, text: &ParallelText, base: Option<usize>) -> Result<Self> {
-        let (file, mut lines) = (name(path), all_lines(path)?);
+    pub fn read(path: &Source, text: &ParallelText, base: Option<usize>) -> Result<Self> {
+        let (file, mut lines) = (path, all_lines(path)?);
         lines.truncate(lines.iter().rposition(|line| !is_blank(line)).map_or(0, |last| last + 1));
         ensure!(
             lines.len() <= text.sources.len(),
