@@ -24,7 +24,7 @@ const EXAMPLE: &str = "Example:
   patois translate run --from dsb --to hsb < text.dsb";
 
 /// Ends the process as clap does, for flags that are at odds in a way that it cannot know.
-pub fn misused(message: &str) -> ! {
+pub fn misused(message: impl std::fmt::Display) -> ! {
     clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }
 
@@ -53,13 +53,13 @@ pub enum Command {
     /// Score translations with BLEU and chrF
     Score(score::Score),
     /// Train and query n-gram language models
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  patois lm train train.de --out de.lm")]
     Lm(crate::lm::Lm),
     /// Find what translates what in parallel text
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  patois align words text.en text.fr > links.txt")]
     Align(align::Align),
     /// Learn and predict part-of-speech tags and lemmas
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  patois tag train train.conllu --out hr.tagger")]
     Tag(crate::tag::Tag),
     /// Score a run in every direction that it was trained in
     Evaluate(crate::evaluate::Evaluate),
@@ -71,6 +71,9 @@ pub enum Command {
     Export(crate::exchange::Export),
     /// Start a job from a Hugging Face encoder
     Import(crate::exchange::Import),
+    /// Exchange phrase tables with Moses
+    #[command(subcommand, after_help = "Example:\n  patois phrases export run --from en --to de --out moses")]
+    Phrases(crate::phrases::Phrases),
     /// Print a commented job file
     #[command(after_help = "Example:\n  patois init --parallel en=train.en,de=train.de --time 1h > job.toml")]
     Init(JobArgs),
@@ -234,7 +237,7 @@ pub struct JobArgs {
     test: Vec<Aligned>,
     #[command(flatten)]
     reading: TextArgs,
-    /// auto (the default) or xlm
+    /// auto (the default), xlm or statistical
     #[arg(long, value_name = "NAME")]
     recipe: Option<Recipe>,
     /// A bound on the whole job, such as 90s, 15m or 2h
@@ -319,7 +322,7 @@ pub struct TextArgs {
     /// Of text that is neither UTF-8 nor UTF-16 with a byte-order mark, such as windows-1250. For one file, write
     /// FILE#encoding=NAME
     #[arg(long, value_name = "NAME", value_parser = patois_corpus::parse_encoding)]
-    encoding: Option<String>,
+    pub encoding: Option<String>,
 }
 
 impl TextArgs {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use patois_check::{Estimate, Leak, Machine, Rehearsal, Text, WrongLanguage, find_wrong_language, texts};
+use patois_check::{
+    Estimate, Leak, Machine, Rehearsal, StatisticalEstimate, Text, WrongLanguage, find_wrong_language, texts,
+};
 use patois_job::{PreparedCorpus, export_obstacle};
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -37,7 +39,9 @@ struct Report<'a> {
     overlap: Vec<Leak>,
     wrong_language: Vec<WrongLanguage<'a>>,
     stages: Vec<String>,
-    estimates: [Estimate; 2],
+    estimates: Vec<Estimate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statistical_estimate: Option<StatisticalEstimate>,
     export_obstacle: Option<String>,
 }
 
@@ -54,18 +58,20 @@ impl Check {
         let job = &submission.job;
         let files = texts(job, &facts);
         let rehearsal = Rehearsal::prepare(&submission)?;
-        let (stages, on_cpu) = rehearsal.plan(Machine::Cpu { cores: std::thread::available_parallelism()?.get() })?;
+        let cores = std::thread::available_parallelism()?.get();
+        let (stages, on_cpu) = rehearsal.plan(Machine::Cpu { cores })?;
         let (_, on_gpus) = rehearsal.plan(Machine::Gpu { gpus: job.workers.or(job.min_workers).unwrap_or(1) })?;
         let prepared = rehearsal.prepared()?;
         let report = Report {
             languages: job.languages(),
             files: &files,
+            statistical_estimate: on_cpu.is_none().then(|| StatisticalEstimate::new(job, &prepared.corpora, cores)),
             corpora: prepared.corpora,
             vocabulary: prepared.vocabulary,
             overlap: leaks,
             wrong_language: find_wrong_language(&files)?,
             stages,
-            estimates: [on_cpu, on_gpus],
+            estimates: on_cpu.into_iter().chain(on_gpus).collect(),
             export_obstacle: export_obstacle(job),
         };
         output::result(self.json, &report, &report.describe(job.held_out().next().is_some()))
@@ -96,7 +102,12 @@ impl Report<'_> {
             output::table([header].into_iter().chain(files)),
             prepare::table(&self.corpora),
             facts.concat(),
-            output::table([estimated].into_iter().chain(self.estimates.iter().map(estimate_row))),
+            match self.statistical_estimate {
+                Some(StatisticalEstimate { cores, memory_bytes, seconds }) => {
+                    format!("estimate for {cores} cores: {} of memory, {}\n", ByteSize(memory_bytes), roughly(seconds))
+                }
+                None => output::table([estimated].into_iter().chain(self.estimates.iter().map(estimate_row))),
+            },
         ]
         .join("\n")
     }
@@ -117,19 +128,23 @@ fn describe_wrong(wrong: &WrongLanguage) -> String {
     format!("{path} is given as `{language}`, but {lines} of {sampled} lines read as `{reads_as}`, like {like}; {cure}")
 }
 
+/// An estimate deserves no more than its two largest units.
+fn roughly(seconds: f64) -> String {
+    let time = humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
+    Vec::from_iter(time.split(' ').take(2)).join(" ")
+}
+
 fn estimate_row(Estimate { machine, shape, parameters, memory_bytes, seconds, training }: &Estimate) -> [String; 6] {
     let machine = match machine {
         Machine::Cpu { cores } => format!("CPU, cores: {cores}"),
         Machine::Gpu { gpus } => format!("GPUs: {gpus} (assumed speed)"),
     };
-    // An estimate deserves no more than its two largest units.
-    let time = humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
     [
         machine,
         format!("{} × {}", shape.width, shape.layers),
         format!("{:.1}M", *parameters as f64 / 1e6),
         Vec::from_iter(training.iter().map(|stage| stage.steps.to_string())).join(" + "),
         ByteSize(*memory_bytes).to_string(),
-        Vec::from_iter(time.split(' ').take(2)).join(" "),
+        roughly(*seconds),
     ]
 }

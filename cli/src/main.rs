@@ -15,6 +15,7 @@ mod exchange;
 mod lm;
 mod operate;
 mod output;
+mod phrases;
 mod prepare;
 mod progress;
 mod report;
@@ -66,6 +67,7 @@ fn run(command: Command) -> Result<()> {
         Command::Corpus(CorpusCommand::Convert(convert)) => convert.run(),
         Command::Tag(tag) => tag.run(),
         Command::Translate(translate) => translate.run(),
+        Command::Phrases(phrases) => phrases.run(),
         Command::Score(score) => score.run(),
         Command::Lm(lm) => lm.run(),
         Command::Align(align) => align.run(),

@@ -16,11 +16,16 @@ pub use crate::figures::{OBJECTIVES, Phase, Progress, Sample, Usage, Validation}
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     /// Runs assignments one after another. Its collectives listen on `host` alone.
-    Serve { device: Device, host: String },
+    Serve {
+        device: Device,
+        host: String,
+    },
     /// Answers each line read on standard output.
     Translate(Translation),
     Export(Exporting),
     Import(Importing),
+    MosesImport(MosesImport),
+    MosesExport(MosesExport),
     /// Prints one line of JSON.
     Bench(Benchmark),
     /// Prints a JSON array of [`Device`]: every GPU that libtorch sees.
@@ -29,7 +34,9 @@ pub enum Command {
     Doctor,
     /// Compares losses and gradients on `device`, in f32 and bf16, with the CPU's. Prints a JSON array of [`Check`],
     /// and exits with 1 on a mismatch.
-    Agree { device: Device },
+    Agree {
+        device: Device,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +94,25 @@ pub struct Importing {
 impl Importing {
     /// Within `out`.
     pub const JOB_FILE: &str = "job.toml";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MosesImport {
+    pub phrases: PathBuf,
+    pub reordering: Option<PathBuf>,
+    pub language_model: PathBuf,
+    pub from: String,
+    pub to: String,
+    pub valid: Option<patois_job::Aligned>,
+    pub out: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MosesExport {
+    pub model: PathBuf,
+    pub from: String,
+    pub to: String,
+    pub out: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -200,3 +200,21 @@ fn wrong_settings_and_damage_are_named_and_no_key_is() {
     said.extend([coordinator.stderr(), keyless.stderr(), job.log(), cluster.run("events").ok().stdout]);
     assert!(!said.contains(ACCESS_KEY) && !said.contains(SECRET_KEY), "{said}");
 }
+
+#[test]
+fn two_workers_make_from_the_bucket_the_statistical_model_that_one_machine_does() {
+    let (remote, _coordinator) = Remote::start();
+    let (cluster, sandbox) = (&remote.cluster, &remote.cluster.sandbox);
+    let _workers = ["a", "b"].map(|name| remote.worker(name));
+    let sentence =
+        |line: &str| String::from_iter(line.split(' ').map(|word| format!("{word}\tL{}\n", word.len()))) + "\n";
+    sandbox.write("tagged", String::from_iter(sandbox.read("train.std").lines().take(100).map(sentence)));
+    let data = "--parallel dia=train.dia,std=train.std --valid dia=valid.dia,std=valid.std";
+    let arguments = format!("--recipe statistical {data} --set statistical.tagged.std=tagged --steps 1");
+    let job = cluster.submit(&arguments);
+    sandbox.run(&format!("train {arguments} --out alone")).ok();
+    cluster.run(&format!("wait {job}")).ok();
+    cluster.run(&format!("download {job} run")).ok();
+    assert_eq!(sandbox.read("run/model/manifest.json"), sandbox.read("alone/model/manifest.json"));
+    sandbox.run_with_input("translate run --from dia --to std", sandbox.read("test.dia")).ok();
+}

@@ -1,6 +1,6 @@
 //! A training stage's time and memory, from its sizes alone. docs/commands.md gives the method and its error.
 
-use patois_job::{Objective, Shape, Training};
+use patois_job::{Job, Objective, PART_TOKENS, PreparedCorpus, Shape, Training};
 use serde::Serialize;
 
 /// What whole training steps reach, in operations a second. The first was measured on a Zen 3; the second is assumed.
@@ -84,5 +84,35 @@ impl Machine {
             Self::Gpu { gpus } => (GPU_BASE_BYTES, 1.0, (rows / f64::from(gpus)).min(f64::from(1 << 27) / vector), 2.0),
         };
         base + parameters(training) * (BYTES_A_PARAMETER + 4.0 * threads) + rows * vector * SAVED_VECTORS * number_bytes
+    }
+}
+
+/// The statistical recipe's CPU seconds for each token of parallel text and for tuning, and its memory.
+const ALIGNING: f64 = 12e-6;
+const ESTIMATING: f64 = 4e-6;
+const TUNING: f64 = 20.0;
+/// Of a factored model, which has a second table and more choices.
+const FACTORED: f64 = 3.0;
+const BYTES_A_TOKEN: f64 = 190.0;
+
+#[derive(Debug, Serialize)]
+pub struct StatisticalEstimate {
+    pub cores: usize,
+    pub memory_bytes: u64,
+    pub seconds: f64,
+}
+
+impl StatisticalEstimate {
+    pub fn new(job: &Job, corpora: &[PreparedCorpus], cores: usize) -> Self {
+        let directions = if job.train.reverse == Some(0.0) { 1.0 } else { 2.0 };
+        let each = directions * if job.statistical.tagged.is_empty() { 1.0 } else { FACTORED };
+        let pairs = || corpora.iter().filter(|corpus| corpus.name.contains('.')).map(|corpus| corpus.tokens as f64);
+        let seconds = |tokens: f64| (tokens * ALIGNING + each * TUNING) / cores as f64 + each * tokens * ESTIMATING;
+        let part = pairs().fold(0.0, f64::max).min(PART_TOKENS as f64);
+        Self {
+            cores,
+            memory_bytes: (CPU_BASE_BYTES + part * BYTES_A_TOKEN) as u64,
+            seconds: pairs().map(seconds).sum(),
+        }
     }
 }

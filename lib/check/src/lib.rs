@@ -6,7 +6,7 @@ mod rehearsal;
 mod texts;
 mod wrong_language;
 
-pub use estimate::{Estimate, Machine, TrainingStage};
+pub use estimate::{Estimate, Machine, StatisticalEstimate, TrainingStage};
 pub use leaks::{Leak, find_leaks};
 pub use rehearsal::Rehearsal;
 pub use texts::{Role, Text, texts};

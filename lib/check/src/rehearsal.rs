@@ -34,8 +34,11 @@ impl<'a> Rehearsal<'a> {
         prepared(self.submission, &self.preparation)
     }
 
-    /// The names of all stages, and what training would take on the machine.
-    pub fn plan(&self, machine: Machine) -> Result<(Vec<String>, Estimate)> {
+    /// The names of all stages, and what training a network would take on the machine.
+    pub fn plan(&self, machine: Machine) -> Result<(Vec<String>, Option<Estimate>)> {
+        if self.submission.job.recipe == Recipe::Statistical {
+            return Ok((outline(&self.submission.job).into_iter().map(String::from).collect(), None));
+        }
         let (mut finished, mut trainings) = (self.preparation.clone(), Vec::new());
         while let Some(stage) = next_stage(self.submission, &finished)? {
             let (mut seconds, tasks) = (0.0, if let Mode::Map { tasks } = stage.mode { tasks as usize } else { 1 });
@@ -66,7 +69,7 @@ impl<'a> Rehearsal<'a> {
             seconds: training.iter().map(|stage| stage.seconds).sum(),
             training,
         };
-        Ok((finished.into_iter().map(|finished| finished.stage.name).collect(), estimate))
+        Ok((finished.into_iter().map(|finished| finished.stage.name).collect(), Some(estimate)))
     }
 }
 

@@ -36,6 +36,9 @@ impl ExportFormat {
 
 /// Why the job's model could not be exported, in one format or at all.
 pub fn export_obstacle(job: &Job) -> Option<String> {
+    if job.recipe == Recipe::Statistical {
+        return Some("a statistical model has no hf or ctranslate2 form; `phrases export` writes it for Moses".into());
+    }
     let start = StartModel::of(job).ok().flatten();
     let inherits = start.as_ref().is_some_and(|model| model.directions.iter().any(|(from, to)| from != to));
     if !inherits && !learns_to_translate(job) {
@@ -57,6 +60,7 @@ fn learns_to_translate(job: &Job) -> bool {
     let unsupervised: &[_] = match job.recipe {
         Recipe::Auto => &[Objective::Lexicon, Objective::BackTranslate],
         Recipe::Xlm => &[Objective::BackTranslate],
+        Recipe::Statistical => &[],
     };
     (back_translates(job) && unsupervised.iter().any(has_weight))
         || (!job.data.parallel.is_empty() && has_weight(&Objective::Translate))

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::ValidationSettings;
+use crate::{StatisticalSettings, ValidationSettings};
 
 pub const JOB_VERSION: u32 = 1;
 
@@ -39,6 +39,7 @@ pub struct Job {
     pub model: ModelSettings,
     pub train: TrainSettings,
     pub validation: ValidationSettings,
+    pub statistical: StatisticalSettings,
 }
 
 impl Default for Job {
@@ -58,6 +59,7 @@ impl Default for Job {
             model: ModelSettings::default(),
             train: TrainSettings::default(),
             validation: ValidationSettings::default(),
+            statistical: StatisticalSettings::default(),
         }
     }
 }
@@ -75,9 +77,10 @@ impl Job {
         indexmap::IndexSet::<_>::from_iter(first_pair.chain(self.languages())).into_iter().collect()
     }
 
-    /// Every file that workers read, once each: monolingual, then parallel, then validation.
+    /// Every file that workers read, once each: monolingual, then parallel, validation and tagged.
     pub fn files(&self) -> Vec<PathBuf> {
         let aligned = self.data.parallel.iter().chain(&self.data.valid).flat_map(Aligned::values);
+        let aligned = aligned.chain(self.statistical.tagged.values());
         let files: indexmap::IndexSet<_> = self.data.mono.values().flatten().chain(aligned).cloned().collect();
         files.into_iter().collect()
     }
@@ -94,7 +97,7 @@ impl Job {
     /// Replaces every path that the job names.
     pub fn map_paths(&mut self, mut replace: impl FnMut(&Path) -> PathBuf) {
         let pairs = self.data.parallel.iter_mut().chain(&mut self.data.valid).chain(&mut self.data.test);
-        let aligned = pairs.flat_map(Aligned::values_mut);
+        let aligned = pairs.flat_map(Aligned::values_mut).chain(self.statistical.tagged.values_mut());
         for path in self.data.mono.values_mut().flatten().chain(aligned) {
             *path = replace(path);
         }
@@ -108,6 +111,8 @@ pub enum Recipe {
     Auto,
     /// The published recipe: MLM (and TLM), then denoising and back-translation.
     Xlm,
+    /// Phrase-based translation from parallel text, without a network.
+    Statistical,
 }
 
 /// Line-aligned files by language, in the order written.

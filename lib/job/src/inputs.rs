@@ -66,6 +66,7 @@ impl Work {
                     _ => None,
                 });
             }
+            Self::Statistical(work) => inputs.extend(work.inputs(task)),
             Self::Validate { checkpoint, sets } => {
                 inputs.insert(Input::Model(checkpoint.clone()));
                 inputs.extend(sets.get(task / 2).iter().flat_map(|set| set.values()).map(file));
@@ -85,6 +86,7 @@ impl Work {
                 let sets = training.validation.iter_mut().flat_map(|validation| &mut validation.sets);
                 sets.flat_map(|set| set.values_mut()).collect()
             }
+            Self::Statistical(work) => work.files_mut(),
             _ => Vec::new(),
         }
     }

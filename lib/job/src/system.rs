@@ -75,6 +75,10 @@ impl System {
         format!("{}.{}.weights.json", self.from, self.to)
     }
 
+    pub fn tuned_files(&self, folders: &Folders, weights: &Path) -> Vec<PathBuf> {
+        self.files(folders).into_iter().chain([weights.join(self.weights_file())]).collect()
+    }
+
     /// All but its weights.
     pub fn files(&self, folders: &Folders) -> Vec<PathBuf> {
         let (cased, tagged) = (!self.imported, self.tagged[1]);
@@ -90,6 +94,11 @@ impl System {
         target.map(|name| folders.targets.join(name)).chain(tables).chain(tagger).collect()
     }
 }
+
+/// The tokens of both sides for each part of a table, which bounds the memory that estimating it takes.
+pub const PART_TOKENS: u64 = 8_000_000;
+/// Rounds of tuning, unless a job has `steps`.
+pub const TUNING_ROUNDS: usize = 6;
 
 /// Where the files of each kind lie.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

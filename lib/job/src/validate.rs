@@ -54,7 +54,8 @@ impl Job {
             self.init_from.as_ref().is_none_or(|model| model.to_str().is_some_and(|text| !text.is_empty())),
             "`init_from` is empty or is not UTF-8; give the folder of a run or of a model"
         );
-        check_data(self)
+        check_data(self)?;
+        check_statistical(self)
     }
 }
 
@@ -95,6 +96,7 @@ pub(crate) fn ranges(job: &Job) -> Vec<(&'static str, Option<f64>, RangeInclusiv
         ("train.language_sampling", train.language_sampling, 0.0..=1.0),
         ("train.reverse", train.reverse, 0.0..=1.0),
         ("train.checkpoint_steps", train.checkpoint_steps.map(|n| n as f64), 1.0..=MAX_STEPS),
+        ("statistical.order", job.statistical.order.map(|n| n as f64), 1.0..=6.0),
         ("validation.every", validation.every.map(|n| n as f64), 1.0..=MAX_STEPS),
         ("validation.lines", validation.lines.map(|n| n as f64), 1.0..=10_000.0),
         ("validation.patience", validation.patience.map(|n| n as f64), 0.0..=MAX_STEPS),
@@ -130,6 +132,7 @@ fn check_objectives(job: &Job) -> Result<()> {
     let (recipe, lacks): (_, &[_]) = match job.recipe {
         Recipe::Auto => ("auto", &[(Objective::Mlm, "mlm"), (Objective::Tlm, "tlm")]),
         Recipe::Xlm => ("xlm", &[(Objective::Lexicon, "lexicon")]),
+        Recipe::Statistical => return Ok(()),
     };
     for (objective, name) in lacks {
         let weighted = job.train.weights.contains_key(objective);
@@ -183,6 +186,29 @@ fn check_data(job: &Job) -> Result<()> {
     Ok(())
 }
 
+fn check_statistical(job: &Job) -> Result<()> {
+    let tagged = &job.statistical.tagged;
+    if job.recipe != Recipe::Statistical {
+        ensure!(tagged.is_empty(), "`statistical.tagged` is for the statistical recipe; add --recipe statistical");
+        return Ok(());
+    }
+    ensure!(job.init_from.is_none(), "the statistical recipe has no network to start; remove `init_from`");
+    for language in job.languages().iter().chain(tagged.keys()) {
+        ensure!(
+            job.data.parallel.iter().any(|pair| pair.contains_key(language)),
+            "the statistical recipe learns from parallel text, and `{language}` has none; give --parallel, or use \
+             --recipe auto, which needs none"
+        );
+    }
+    tagged.iter().try_for_each(|(language, file)| check_file("statistical.tagged", language, file))
+}
+
+/// For a model that no job trained.
+pub fn check_direction(from: &str, to: &str) -> Result<()> {
+    ensure!(from != to, "--from and --to are both `{from}`; name two languages");
+    [("--from", from), ("--to", to)].into_iter().try_for_each(|(key, language)| check_language(key, language))
+}
+
 fn too_few_languages(found: &str) -> String {
     format!(
         "`data` has training text in {found}, and translation needs two languages; give --mono LANGUAGE=FILE for each \
@@ -190,12 +216,17 @@ fn too_few_languages(found: &str) -> String {
     )
 }
 
-fn check_file(key: &str, language: &str, path: &Path) -> Result<()> {
+fn check_language(key: &str, language: &str) -> Result<()> {
     ensure!(
         is_language_name(language),
         "`{key}` has the language {language:?}; give a name such as `hsb` or `pt-BR`: an ASCII letter, then letters, \
          digits, `-` and `_`, {MAX_LANGUAGE_NAME} in all at most"
     );
+    Ok(())
+}
+
+fn check_file(key: &str, language: &str, path: &Path) -> Result<()> {
+    check_language(key, language)?;
     ensure!(
         !["time", "recipe", "encoding", "init_from"].contains(&language),
         "`{key}` has the language `{language}`, which is a setting's name; move that line above the section"

@@ -48,6 +48,7 @@ pub enum Work {
     },
     /// Reports [`TrainReport`].
     Train(Box<Training>),
+    Statistical(crate::Statistical),
     Validate {
         checkpoint: PathBuf,
         sets: Vec<Aligned>,

@@ -10,7 +10,7 @@ type Key = (&'static str, &'static str, &'static str);
 
 const TOP: &[Key] = &[
     ("version", "1", ""),
-    ("recipe", "\"auto\"", "\"auto\", or \"xlm\" for the published recipe."),
+    ("recipe", "\"auto\"", "\"auto\", \"xlm\" for the published recipe, or \"statistical\"."),
     ("seed", "1", ""),
     ("time", "\"15m\"", "A bound on the whole job."),
     ("steps", "10000", "The length of each training stage, in place of `time`."),
@@ -49,6 +49,7 @@ const VALIDATION: &[Key] = &[
     ("patience", "5", "Validations without a new best after which a stage stops; 0 is never."),
     ("average", "3", "The best checkpoints whose average is tried too; 0 takes the last weights."),
 ];
+const STATISTICAL: &[Key] = &[("order", "5", "Of the statistical recipe's language model.")];
 
 impl Job {
     /// A job file that loads as this job. Absolute paths stay so, and the file then works from any folder.
@@ -74,13 +75,19 @@ impl Job {
         file +=
             "\n# The same, but only `patois evaluate` scores it. Training drops lines that are here or in `valid`.\n";
         pairs(&mut file, "test", data);
-        for (name, section) in [("tokenizer", TOKENIZER), ("model", MODEL), ("validation", VALIDATION), ("train", TRAIN)] {
+        for (name, section) in
+            [("tokenizer", TOKENIZER), ("model", MODEL), ("validation", VALIDATION), ("train", TRAIN)]
+        {
             file += &format!("\n[{name}]\n");
             keys(&mut file, &job[name], section);
         }
         file += "\n# An objective's weight: a number, or [fraction of the stage, weight] points joined by lines.\n";
         file += "[train.weights]\n";
         entries(&mut file, &job["train"]["weights"], "denoise = [[0, 1], [0.3, 0.1], [1, 0]]");
+        file += "\n[statistical]\n";
+        keys(&mut file, &job["statistical"], STATISTICAL);
+        file += "\n# A CoNLL-U file for each language to tag, which makes the model factored.\n[statistical.tagged]\n";
+        entries(&mut file, &job["statistical"]["tagged"], "de = \"train.de.conllu\"");
         Ok(file)
     }
 }

@@ -20,12 +20,8 @@ use crate::doctor::panic_message;
 const VOCABULARY: u32 = 504;
 /// The error that bf16 is allowed.
 const BF16: f64 = 6e-2;
-const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape::new(128, 2, 4),
-    vocabulary: VOCABULARY as usize,
-    languages: 2,
-    decoder: true,
-};
+const ARCHITECTURE: Architecture =
+    Architecture { shape: Shape::new(128, 2, 4), vocabulary: VOCABULARY as usize, languages: 2, decoder: true };
 
 struct Outcome {
     gradients: Vec<(String, Tensor)>,

@@ -10,6 +10,7 @@ mod exchange;
 mod fault;
 mod serve;
 mod stages;
+mod statistical;
 mod tensorboard;
 mod training;
 mod translate;
@@ -41,6 +42,8 @@ fn run() -> Result<()> {
         Command::Translate(translation) => translate::filter(&translation)?,
         Command::Export(exporting) => exchange::export(&exporting)?,
         Command::Import(importing) => exchange::import(&importing)?,
+        Command::MosesImport(import) => statistical::import(&import)?,
+        Command::MosesExport(export) => statistical::export(&export)?,
         Command::Bench(benchmark) => println!("{}", bench::bench(&benchmark)?),
         Command::Gpus => {
             let gpus = (0..tch::Cuda::device_count() as usize).map(|index| Device::Cuda { index });

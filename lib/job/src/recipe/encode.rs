@@ -125,7 +125,7 @@ pub fn encode_text(planner: &mut Planner) -> Planned<Encoded> {
     Ok(Encoded { start, cleaned, tokenizer, subwords, real })
 }
 
-fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
+pub fn clean(planner: &mut Planner, languages: &[String]) -> Planned<Vec<Cleaned>> {
     let job = planner.job();
     let mono =
         languages.iter().filter_map(|name| job.data.mono.get(name).map(|files| [(name.as_str(), files.clone())]));

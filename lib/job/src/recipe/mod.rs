@@ -7,6 +7,7 @@ mod phases;
 mod planner;
 mod prepare;
 mod sizes;
+mod statistical;
 mod train;
 
 use anyhow::{Result, bail};
@@ -17,6 +18,9 @@ use planner::{Halt, Planned, Planner};
 
 /// The stage that follows those finished, or `None` at the end of the job. A pure function.
 pub fn next_stage(submission: &Submission, finished: &[Finished]) -> Result<Option<Stage>> {
+    if submission.job.recipe == Recipe::Statistical {
+        return halted_at(statistical::train(&mut Planner::new(submission, finished)));
+    }
     let at_first = submission.earlier.first().map(|length| length.given_to(&submission.job));
     let mut planner = Planner::new(submission, finished).following(at_first.as_ref().unwrap_or(&submission.job));
     halted_at(prepare::prepare(&mut planner).and_then(|corpora| train::train(&mut planner, &corpora)))
@@ -57,6 +61,7 @@ pub(crate) fn back_translates(job: &Job) -> bool {
 pub fn outline(job: &Job) -> Vec<&'static str> {
     let back_translates = back_translates(job);
     let (lexicon, training): (_, &[_]) = match job.recipe {
+        Recipe::Statistical => return statistical::outline(job),
         Recipe::Auto if back_translates => (true, &[phases::WARM_START, phases::BACK_TRANSLATE]),
         Recipe::Auto => (false, &[phases::TRAIN]),
         Recipe::Xlm if back_translates => (false, &[phases::PRETRAIN, phases::BACK_TRANSLATE]),

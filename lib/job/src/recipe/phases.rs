@@ -81,6 +81,7 @@ pub fn phases(job: &Job, corpora: &Corpora) -> Vec<Phase> {
                 decay: held_then_down(0.3, 0.0),
             },
         ],
+        Recipe::Statistical => unreachable!("it trains no network"),
         Recipe::Xlm => {
             let published = |names, share, streams| Phase {
                 names,

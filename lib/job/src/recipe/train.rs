@@ -1,5 +1,7 @@
 //! From token shards to a published model: the choice of size and steps, then each training stage in turn.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, anyhow};
 use serde::de::IgnoredAny;
 
@@ -66,13 +68,21 @@ pub fn train(planner: &mut Planner, corpora: &Corpora) -> Planned<()> {
             trained = carry_on(planner, phase.names.train, &work, steps, trained)?;
         }
         if let Some(name) = phase.names.validate.filter(|_| !job.data.valid.is_empty()) {
-            let work = Work::Validate { checkpoint: trained.checkpoint.clone(), sets: job.data.valid.clone() };
-            planner.run::<IgnoredAny>(name, Mode::Map { tasks: 2 * job.data.valid.len() as u32 }, work)?;
+            validate(planner, name, &trained.checkpoint)?;
             budget.iter_mut().for_each(|budget| budget.spend(planner, 0.0));
         }
         checkpoint = Some(trained.checkpoint);
     }
-    let checkpoint = checkpoint.context("no stage trained")?;
+    publish(planner, checkpoint.context("no stage trained")?)
+}
+
+pub fn validate(planner: &mut Planner, name: &str, checkpoint: &Path) -> Planned<()> {
+    let sets = planner.job().data.valid.clone();
+    let mode = Mode::Map { tasks: 2 * sets.len() as u32 };
+    planner.run::<IgnoredAny>(name, mode, Work::Validate { checkpoint: checkpoint.into(), sets }).map(drop)
+}
+
+pub fn publish(planner: &mut Planner, checkpoint: PathBuf) -> Planned<()> {
     let Submission { job, earlier, .. } = planner.submission().clone();
     let work = Work::Publish { checkpoint, job: Box::new(job), stages: planner.passed().to_vec(), earlier };
     planner.run::<IgnoredAny>("publish", Mode::Publish, work).map(drop)

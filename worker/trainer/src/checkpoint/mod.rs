@@ -7,13 +7,14 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use patois_corpus::Damaged;
 pub use patois_job::{MANIFEST_FILE as MANIFEST, METRICS_FILE as METRICS, OPTIMISER_FILE as OPTIMISER};
 use patois_job::{MODEL_VERSION as VERSION, TOKENIZER_FILE, Training};
 pub use patois_job::{VALIDATION_FILE as VALIDATIONS, WEIGHTS_FILE as WEIGHTS};
 use patois_model::{Architecture, Hardware, Network};
 use safetensors::{Dtype, SafeTensors};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -43,10 +44,10 @@ pub struct Manifest {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Stored<M> {
     version: u64,
     #[serde(flatten)]
-    manifest: Manifest,
+    manifest: M,
     /// XXH3 of each file.
     checksums: BTreeMap<String, String>,
 }
@@ -81,7 +82,7 @@ fn hexadecimal(checksum: u64) -> String {
 pub fn write(
     folder: &Path,
     draft: &Path,
-    manifest: Manifest,
+    manifest: impl Serialize,
     fill: impl FnOnce(&mut Draft) -> Result<()>,
 ) -> Result<()> {
     let attempt = || -> Result<()> {
@@ -112,14 +113,23 @@ pub fn write(
         .with_context(|| format!("cannot write the checkpoint {}", folder.display()))
 }
 
-pub struct Checkpoint {
+/// Whether the folder holds a statistical model, whose manifest lists systems in place of a network.
+pub fn is_statistical(folder: &Path) -> bool {
+    #[derive(Deserialize)]
+    struct Listed {
+        systems: Option<IgnoredAny>,
+    }
+    Checkpoint::<Listed>::open_as(folder).is_ok_and(|checkpoint| checkpoint.manifest.systems.is_some())
+}
+
+pub struct Checkpoint<M = Manifest> {
     folder: PathBuf,
-    pub manifest: Manifest,
+    pub manifest: M,
     checksums: BTreeMap<String, String>,
 }
 
-impl Checkpoint {
-    pub fn open(folder: &Path) -> Result<Self> {
+impl<M: DeserializeOwned> Checkpoint<M> {
+    pub fn open_as(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST);
         let bytes = fs::read(&path).map_err(|error| unreadable(&path, error))?;
         let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error))?;
@@ -154,9 +164,26 @@ impl Checkpoint {
         self.check(name, xxh3_64(&bytes)).map(|()| bytes)
     }
 
-    /// Whether it holds, undamaged, the very model of `other`.
-    pub fn has_model_of(&self, other: &Self) -> bool {
-        MODEL_FILES.iter().all(|&name| self.checksums.get(name) == other.checksums.get(name) && self.file(name).is_ok())
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.checksums.keys().map(String::as_str)
+    }
+
+    /// Whether it holds, undamaged, these files of `other` and no more.
+    pub fn has_only(&self, names: &[&str], other: &Self) -> bool {
+        let is_same = |name: &&str| self.checksums.get(*name) == other.checksums.get(*name) && self.file(name).is_ok();
+        self.checksums.len() == names.len() && names.iter().all(is_same)
+    }
+}
+
+impl Checkpoint {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let no_network = || {
+            anyhow!(
+                "{} is a statistical model, with no network; `phrases export` writes it for Moses",
+                folder.display()
+            )
+        };
+        Self::open_as(folder).map_err(|error| if is_statistical(folder) { no_network() } else { error })
     }
 
     pub fn tensors(&self, name: &str) -> Result<Vec<(String, Tensor)>> {

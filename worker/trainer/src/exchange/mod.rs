@@ -17,10 +17,10 @@ pub use import::import;
 const CURE: &str = "give --out a new or empty folder";
 
 /// The `--out`. It is filled beside its place, and then renamed, which fails if anything has come to be there.
-struct NewFolder(PathBuf);
+pub struct NewFolder(pub PathBuf);
 
 impl NewFolder {
-    fn at(out: &Path) -> Result<Self> {
+    pub fn at(out: &Path) -> Result<Self> {
         let name = out.display();
         match fs::read_dir(out) {
             Ok(mut entries) => ensure!(entries.next().is_none(), "{name} is not empty; {CURE}"),
@@ -31,13 +31,13 @@ impl NewFolder {
         Ok(Self(fs::canonicalize(out).or_else(|_| std::path::absolute(out))?))
     }
 
-    fn draft(&self) -> Result<TempDir> {
+    pub fn draft(&self) -> Result<TempDir> {
         let parent = self.0.parent().unwrap_or(&self.0);
         let make = || tempfile::Builder::new().prefix(".patois-").tempdir_in(parent);
         fs::create_dir_all(parent).and_then(|()| make()).with_context(|| self.unwritable())
     }
 
-    fn unwritable(&self) -> String {
+    pub fn unwritable(&self) -> String {
         format!("cannot write {}; {CURE}", self.0.display())
     }
 }

@@ -104,6 +104,9 @@ pub fn run(context: &Context, state: &mut Option<State>) -> Result<Outcome> {
             }
         }
         (Work::Train(training), Role::Member(member)) => train::train(context, member, training, state),
+        (Work::Statistical(work), &Role::Task { index }) => {
+            done(crate::statistical::run(context.root(), &context.folder(), work, index as usize)?)
+        }
         (Work::Validate { checkpoint, sets }, &Role::Task { index }) => {
             done(validate::validate(context, checkpoint, &sets[index as usize / 2], index as usize % 2)?)
         }

@@ -8,7 +8,7 @@ use patois_corpus::write_atomically;
 use patois_job::{Finished, JOB_VERSION, Job, Length, RESOLVED_FILE, Work};
 use patois_proto::trainer::Validation;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use crate::checkpoint::{self, Checkpoint, METRICS, MODEL_FILES, VALIDATIONS};
@@ -19,10 +19,13 @@ use crate::validation::rows;
 const EARLIER_MODELS: &str = "earlier-models";
 
 pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finished], earlier: &[Length]) -> Result<()> {
-    let (run, checkpoint) = (&context.assignment.run, Checkpoint::open(&context.root().join(checkpoint))?);
-    let metrics = fs::read(checkpoint.file(METRICS)?)?;
+    let (run, folder) = (&context.assignment.run, context.root().join(checkpoint));
+    // Either kind of manifest is passed on as it is.
+    let (checkpoint, has_steps) = (Checkpoint::<Value>::open_as(&folder)?, !checkpoint::is_statistical(&folder));
+    let of_steps = |name| if has_steps { checkpoint.read(name) } else { Ok(Vec::new()) };
+    let metrics = of_steps(METRICS)?;
     write_atomically(&run.join(METRICS), |to| Ok(to.write_all(&metrics)?))?;
-    let mut validations = rows::parse(&checkpoint.read(VALIDATIONS)?)?;
+    let mut validations = rows::parse(&of_steps(VALIDATIONS)?)?;
     Board::open(run, &[metrics], &validations)?;
     let scoring = stages.iter().filter(|finished| matches!(finished.stage.work, Work::Validate { .. }));
     for output in scoring.flat_map(|finished| &finished.outputs) {
@@ -34,14 +37,15 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     write_atomically(&run.join(RESOLVED_FILE), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
 
     let model = run.join(patois_job::MODEL_FOLDER);
-    if Checkpoint::open(&model).is_ok_and(|published| published.has_model_of(&checkpoint)) {
+    let names = if has_steps { MODEL_FILES.into() } else { Vec::from_iter(checkpoint.names()) };
+    if Checkpoint::open_as(&model).is_ok_and(|published| published.has_only(&names, &checkpoint)) {
         return Ok(());
     }
-    let files = MODEL_FILES.iter().map(|name| Ok((name, checkpoint.file(name)?))).collect::<Result<Vec<_>>>()?;
+    let files = names.iter().map(|name| Ok((name, checkpoint.file(name)?))).collect::<Result<Vec<_>>>()?;
     if model.exists() {
         set_aside(&model, &run.join(EARLIER_MODELS))?;
     }
-    checkpoint::write(&model, &run.join(".model"), checkpoint.manifest, |draft| {
+    checkpoint::write(&model, &run.join(".model"), &checkpoint.manifest, |draft| {
         files.iter().try_for_each(|(name, path)| Ok(fs::copy(path, draft.join(name)).map(drop)?))
     })
 }

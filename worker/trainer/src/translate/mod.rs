@@ -2,17 +2,19 @@
 
 mod arrivals;
 mod combinations;
-mod output;
+pub mod output;
 mod translator;
 mod unseen;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use patois_corpus::Damaged;
 use patois_job::{Sampling, find_model};
 use patois_model::Search;
 use patois_proto::trainer::Translation;
 
-use crate::checkpoint::{Checkpoint, Manifest};
+use crate::checkpoint::{Checkpoint, Manifest, is_statistical};
 use crate::device::Claimed;
+use crate::statistical;
 use arrivals::Arrivals;
 use output::{Candidate, Lines, Translates};
 pub use translator::Translator;
@@ -67,14 +69,22 @@ impl Translates for Neural {
     }
 }
 
+fn with_cure(error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{error:#}; copy the model again, or run its `patois train` again, which restores it")
+}
+
 pub fn filter(translation: &Translation) -> Result<()> {
     let Translation { model, input, from, to, beam, sampling, device, precision, .. } = translation;
     let folder = find_model(model)?;
     // The first batch gathers while the model loads.
     let arrivals = Arrivals::start(input);
+    if is_statistical(&folder) {
+        ensure!(sampling.is_none(), "a statistical model cannot sample; --nbest lists other translations");
+        let with_cure = |error: anyhow::Error| if error.is::<Damaged>() { with_cure(error) } else { error };
+        let mut model = statistical::Model::load(&folder, [from, to], *beam).map_err(with_cure)?;
+        return output::answer(translation, arrivals, &mut model);
+    }
     let hardware = Claimed::new(device.unwrap_or_else(Claimed::best))?.hardware(*precision);
-    let with_cure =
-        |error| anyhow!("{error:#}; copy the model again, or run its `patois train` again, which restores it");
     let checkpoint = Checkpoint::open(&folder).map_err(with_cure)?;
     let direction = Direction::new(&checkpoint.manifest, from, to)?;
     let translator = Translator::load(&checkpoint, direction, hardware).map_err(with_cure)?;
