@@ -35,7 +35,11 @@ fn a_missing_or_empty_file() {
 fn invalid_utf8() {
     let sandbox = Sandbox::with_demo_data();
     sandbox.write("latin1.txt", [sandbox.read("mono.dia").as_bytes(), b"caf\xe9\n"].concat());
-    assert_refused(&sandbox, "--mono std=mono.std --mono dia=latin1.txt", &["latin1.txt, line 401", "UTF-8", "--encoding"]);
+    assert_refused(
+        &sandbox,
+        "--mono std=mono.std --mono dia=latin1.txt",
+        &["latin1.txt, line 401", "UTF-8", "--encoding"],
+    );
 }
 
 #[test]

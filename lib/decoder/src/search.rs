@@ -105,8 +105,9 @@ impl Decoder<'_> {
         let (mut queue, mut stack, mut known) = (Vec::new(), Vec::<Hypothesis>::new(), FxHashMap::default());
         for covered in 1..=length {
             for tokens in 1..=index.longest.min(covered) {
-                for number in stacks[covered - tokens]..stacks[covered - tokens + 1] {
-                    self.extend(chart, &index, (number, &kept[number]), &arcs, tokens, &mut queue);
+                let earlier = stacks[covered - tokens]..stacks[covered - tokens + 1];
+                for numbered in earlier.clone().zip(&kept[earlier]) {
+                    self.extend(chart, &index, numbered, &arcs, tokens, &mut queue);
                 }
             }
             let mut heap = BinaryHeap::from(queue);

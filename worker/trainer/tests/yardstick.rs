@@ -14,12 +14,8 @@ use serde_json::{Value, json};
 use tch::{Device, Kind, Tensor};
 
 const VOCABULARY: u32 = 300;
-const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape::new(64, 2, 4),
-    vocabulary: VOCABULARY as usize,
-    languages: 2,
-    decoder: true,
-};
+const ARCHITECTURE: Architecture =
+    Architecture { shape: Shape::new(64, 2, 4), vocabulary: VOCABULARY as usize, languages: 2, decoder: true };
 
 #[derive(Deserialize)]
 struct Yardstick {

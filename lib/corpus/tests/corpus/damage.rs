@@ -79,7 +79,8 @@ fn a_token_shard_is_checked_only_where_it_is_read() {
 fn cleaned() -> TempDir {
     let folder = tempdir().unwrap();
     let side = vec![file(&folder, "raw", sentences(3).join("\n"))];
-    clean(&[side.clone(), side], &Rules { max_words: 20, shard_lines: 2, held_out: Vec::new() }, folder.path()).unwrap();
+    clean(&[side.clone(), side], &Rules { max_words: 20, shard_lines: 2, held_out: Vec::new() }, folder.path())
+        .unwrap();
     folder
 }
 

@@ -9,12 +9,8 @@ use rand_chacha::ChaCha8Rng;
 use tch::{Device, Kind, Tensor};
 
 pub const VOCABULARY: u32 = 41;
-pub const ARCHITECTURE: Architecture = Architecture {
-    shape: Shape::new(32, 2, 2),
-    vocabulary: VOCABULARY as usize,
-    languages: 3,
-    decoder: true,
-};
+pub const ARCHITECTURE: Architecture =
+    Architecture { shape: Shape::new(32, 2, 2), vocabulary: VOCABULARY as usize, languages: 3, decoder: true };
 
 /// No gain is 1 and no bias 0, so none can be forgotten unnoticed.
 pub fn uneven_network(hardware: Hardware) -> Network {

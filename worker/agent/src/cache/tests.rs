@@ -40,7 +40,12 @@ impl World {
     async fn fetch(&self, cache: &Cache, root: usize, files: &str) -> Result<(Desk, PathBuf)> {
         let root = PathBuf::from(ROOTS[root]);
         let sides = vec![files.chars().map(|name| root.join(name.to_string())).collect()];
-        let work = Work::Clean { corpora: vec![RawCorpus { name: "x".into(), sides }], max_words: 1, shard_lines: 1, held_out: Vec::new() };
+        let work = Work::Clean {
+            corpora: vec![RawCorpus { name: "x".into(), sides }],
+            max_words: 1,
+            shard_lines: 1,
+            held_out: Vec::new(),
+        };
         let stage = Stage { name: "s".into(), key: "k".into(), mode: Mode::Map { tasks: 1 }, work };
         let (run, role) = (root.join("runs/j"), Role::Task { index: 0 });
         let assignment = Assignment { root, run, stage, role, checkpoint_steps: None };
