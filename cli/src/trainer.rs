@@ -70,7 +70,7 @@ impl Bench {
         };
         let (width, heads) = (self.width.unwrap_or(width), self.heads.unwrap_or(heads));
         if !width.is_multiple_of(8 * heads) {
-            misused(&format!("a width of {width} is no multiple of 8 × {heads} heads; change --width or --heads"));
+            misused(format!("a width of {width} is no multiple of 8 × {heads} heads; change --width or --heads"));
         }
         let shape = Shape::new(width, self.layers.unwrap_or(layers), heads);
         let tokens = match task {

@@ -88,7 +88,7 @@ impl Translate {
         let Self { run, file, from, to, nbest, jsonl, text, search, sampling } = self;
         let (count, sampling) = (nbest.unwrap_or(1), sampling.chosen());
         if let Some(beam) = search.beam.filter(|&beam| beam < count) {
-            misused(&format!("a beam of {beam} cannot give {count} translations; raise --beam, or leave it out"));
+            misused(format!("a beam of {beam} cannot give {count} translations; raise --beam, or leave it out"));
         }
         ensure!(run.is_dir(), "{} is not a folder; name the one that `train --out` or `download` wrote", run.display());
         let plain = search.translation(&run, &Direction { from, to });

@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use patois_job::{Mode, Stage};
+use patois_job::{DRAFTS_FOLDER as DRAFTS, Mode, Stage};
 use patois_proto::cluster::{Collected, Removed};
 
 use crate::Storage;
 use crate::core::{JobRecord, Planner, StageRecord};
 use crate::transfer::as_upload;
-
-/// Where trainers fill a checkpoint's folder.
-const DRAFTS: &str = "drafts";
 
 pub struct Garbage {
     storage: Storage,

@@ -7,7 +7,7 @@ use patois_tests::{MONO, Sandbox};
 /// `train`, `check` and `submit` all refuse the job, the last before it looks for a coordinator.
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, job: &str, phrases: &[&str]) {
-    for command in ["train --out run", "check", "submit --coordinator not//a//url"] {
+    for command in ["train --out run", "check", "submit --coordinator 127.0.0.1:1"] {
         assert_eq!(sandbox.run(&format!("{command} {job}")).exits(1, phrases).stdout, "");
     }
     assert!(!sandbox.path("run").exists());

@@ -18,6 +18,10 @@ pub struct Worker {
     pub drained: bool,
 }
 
+fn is_drained(names: &BTreeSet<String>, node: &Node) -> bool {
+    names.contains(&node.name) || names.contains(&node.host)
+}
+
 pub struct Trainer {
     pub kind: DeviceKind,
     pub condition: Condition,
@@ -68,7 +72,7 @@ impl Core {
         }
         let trainers = std::mem::take(&mut node.trainers);
         self.announce(None, format!("worker {} joined; trainers: {}", node.name, trainers.len()));
-        let drained = self.drained.contains(&node.name) || self.drained.contains(&node.host);
+        let drained = is_drained(&self.drained, &node);
         self.workers.insert(worker, Worker { node, leaving: false, drained });
         for (index, found) in (0..).zip(trainers) {
             let (slot, kind, condition) = (Slot { worker, index }, found.kind, found.condition);
@@ -136,7 +140,7 @@ impl Core {
             }
         }
         for worker in self.workers.values_mut() {
-            worker.drained = self.drained.contains(&worker.node.name) || self.drained.contains(&worker.node.host);
+            worker.drained = is_drained(&self.drained, &worker.node);
         }
         self.effects.push(Effect::SaveDrained(self.drained.clone()));
     }

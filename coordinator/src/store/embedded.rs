@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
+
+use patois_proto::trainer::Fault;
 
 use super::{Store, StoreError, check_size};
 use crate::versioned::{blocking, names_in, present, sync_folder_of, write_durably};
@@ -65,7 +67,7 @@ impl Store for Embedded {
         self.unwritten.insert(key.into(), value);
         for (key, value) in self.unwritten.clone() {
             let write = move |path: &Path| match write_durably(path, &value) {
-                Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(false),
+                Err(error) if Fault::of_storage(&error) == Some(Fault::DiskFull) => Ok(false),
                 written => written.map(|()| true),
             };
             if self.at(&key, write).await? {

@@ -71,6 +71,8 @@ pub const MODEL_VERSION: u64 = 1;
 pub const METRICS_FILE: &str = "metrics.jsonl";
 pub const VALIDATION_FILE: &str = "validation.jsonl";
 pub const RESOLVED_FILE: &str = "resolved.json";
+/// Where trainers fill a checkpoint's folder, within its stage's.
+pub const DRAFTS_FOLDER: &str = "drafts";
 pub const TENSORBOARD_FOLDER: &str = "tensorboard";
 
 pub fn shard_file(folder: &Path, shard: u32) -> PathBuf {

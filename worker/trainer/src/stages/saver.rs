@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use patois_job::TOKENIZER_FILE;
+use patois_job::{DRAFTS_FOLDER as DRAFTS, TOKENIZER_FILE};
 use patois_kernels::shim::{Download, SideStream};
 use patois_model::Learner;
 use patois_proto::trainer::{Checkpoint, Report};
@@ -23,7 +23,6 @@ const LEAST_INTERVAL: Duration = Duration::from_secs(20);
 const INTERVAL_IN_WRITES: u32 = 10;
 /// A gang that regroups waits this long for a write, and then leaves it behind.
 const LAST_WAIT: Duration = Duration::from_secs(1);
-const DRAFTS: &str = "drafts";
 
 /// In the optimiser's file, the weights that training goes on from, where others are the checkpoint's own.
 pub const TRAINED: &str = "trained";

@@ -114,7 +114,8 @@ fn rows<'a>(root: &'a Path, text: &'a Shards, for_tuning: bool) -> impl Iterator
         for some in text_shard(&root.join(&text.cleaned), shard)? {
             rows.extend(some?.iter().map(|row| row.map(String::from).collect()));
         }
-        let is_wanted = |at: usize| (shard == 0 && text.tuning_stride.is_some_and(|it| at % it == 0)) == for_tuning;
+        let is_wanted =
+            |at: usize| (shard == 0 && text.tuning_stride.is_some_and(|it| at.is_multiple_of(it))) == for_tuning;
         Ok(rows.into_iter().enumerate().filter(|(at, _)| is_wanted(*at)).map(|(_, row)| row).collect())
     };
     let spread =
