@@ -66,7 +66,10 @@ class Bench:
                     for line in text:
                         words = line.split()
                         rare = [counts[word] <= RARE or at == 0 for at, word in enumerate(words)]
-                        print(*(mark + word if is_rare else word for word, is_rare in zip(words, rare, strict=True)), file=file)
+                        print(
+                            *(mark + word if is_rare else word for word, is_rare in zip(words, rare, strict=True)),
+                            file=file,
+                        )
         parallel = ",".join(f"{language}={self.work}/{name}.{language}" for language in languages)
         job: list[object] = ["--parallel", parallel, "--valid", pair(folder, "valid", languages)]
         job += ["--test", pair(folder, "test", languages)]
@@ -74,19 +77,35 @@ class Bench:
 
     def both(self, name: str, jobs: tuple[list[object], list[object]], test: dict[str, Path], parallel: Path) -> None:
         """Also counts the words that only a factored model can write: those in no parallel line, and not copied."""
-        outputs = [self.measure(f"{name}-{kind}", job, test) for kind, job in zip(("plain", "factored"), jobs, strict=True)]
+        outputs = [
+            self.measure(f"{name}-{kind}", job, test) for kind, job in zip(("plain", "factored"), jobs, strict=True)
+        ]
         source, reference = (self.tokens(read(path)) for path in test.values())
         known = {word for line in self.tokens(read(parallel)) for word in line}
         for kind, output in zip(("plain", "factored"), outputs, strict=True):
             lines = zip(self.tokens(output), source, reference, strict=True)
-            new = [(word, word in right) for words, given, right in lines for word in words if word not in known and word not in given]
+            new = [
+                (word, word in right)
+                for words, given, right in lines
+                for word in words
+                if word not in known and word not in given
+            ]
             matched = [word for word, is_right in new if is_right]
-            row = {"case": f"{name}-{kind}", "new_forms": len(new), "in_reference": len(matched), "examples": matched[:8]}
+            row = {
+                "case": f"{name}-{kind}",
+                "new_forms": len(new),
+                "in_reference": len(matched),
+                "examples": matched[:8],
+            }
             print(json.dumps(row, ensure_ascii=False))
             (self.work / f"{name}-{kind}.txt").write_text("\n".join(output) + "\n", encoding="utf-8")
         files = [self.work / f"{name}-{kind}.txt" for kind in ("plain", "factored")]
         text, right = test.values()
-        print(json.dumps(json.loads(output_of(self.patois, "compare", *files, "--ref", right, "--source", text, "--json"))))
+        print(
+            json.dumps(
+                json.loads(output_of(self.patois, "compare", *files, "--ref", right, "--source", text, "--json"))
+            )
+        )
 
     def tokens(self, lines: list[str]) -> list[list[str]]:
         tokens = output_of(self.patois, "phrases", "tokenize", text="\n".join(lines) + "\n")
@@ -99,7 +118,9 @@ class Bench:
         factored = Path(shutil.copy(Path(__file__).parent.parent / "configs/macedonian.toml", self.work))
         plain = self.work / "plain.toml"
         plain.write_text(factored.read_text(encoding="utf-8").split("[statistical.tagged]")[0], encoding="utf-8")
-        self.both("macedonian", ([plain], [factored]), {"en": data / "test.en", "mk": data / "test.mk"}, data / "train.mk")
+        self.both(
+            "macedonian", ([plain], [factored]), {"en": data / "test.en", "mk": data / "test.mk"}, data / "train.mk"
+        )
 
     def croatian(self) -> None:
         folder, languages = self.data / "l10n/hr-it", ("it", "hr")
