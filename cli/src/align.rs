@@ -114,6 +114,7 @@ impl Words {
             misused("standard input can be only one of the texts; name the others as files");
         }
         let Some(path) = &self.dictionary else { return Ok(()) };
+        output::refuse_misleading_name(path)?;
         let name = path.display();
         let is_special = path == Path::new("-") || path.is_symlink() || path.exists() && !path.is_file();
         ensure!(

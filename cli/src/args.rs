@@ -243,7 +243,7 @@ pub struct JobArgs {
     /// A bound on the whole job, such as 90s, 15m or 2h
     #[arg(long, value_parser = humantime::parse_duration, conflicts_with = "steps")]
     time: Option<Duration>,
-    /// The length of each training stage
+    /// The length of each training stage; for the statistical recipe, the rounds of tuning
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     steps: Option<u64>,
     /// The most trainers that work together [default: one for each device]

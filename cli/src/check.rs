@@ -35,7 +35,7 @@ struct Report<'a> {
     files: &'a [Text<'a>],
     #[serde(serialize_with = "counts")]
     corpora: Vec<PreparedCorpus>,
-    vocabulary: usize,
+    vocabulary: Option<usize>,
     overlap: Vec<Leak>,
     wrong_language: Vec<WrongLanguage<'a>>,
     stages: Vec<String>,
@@ -61,13 +61,17 @@ impl Check {
         let cores = std::thread::available_parallelism()?.get();
         let (stages, on_cpu) = rehearsal.plan(Machine::Cpu { cores })?;
         let (_, on_gpus) = rehearsal.plan(Machine::Gpu { gpus: job.workers.or(job.min_workers).unwrap_or(1) })?;
-        let prepared = rehearsal.prepared()?;
+        let mut prepared = rehearsal.prepared()?;
+        // Without a network there are no subwords, and no limit on them.
+        for corpus in prepared.corpora.iter_mut().filter(|_| on_cpu.is_none()) {
+            corpus.kept += corpus.dropped.remove("too_many_tokens").unwrap_or(0);
+        }
         let report = Report {
             languages: job.languages(),
             files: &files,
             statistical_estimate: on_cpu.is_none().then(|| StatisticalEstimate::new(job, &prepared.corpora, cores)),
             corpora: prepared.corpora,
-            vocabulary: prepared.vocabulary,
+            vocabulary: on_cpu.is_some().then_some(prepared.vocabulary),
             overlap: leaks,
             wrong_language: find_wrong_language(&files)?,
             stages,
@@ -90,7 +94,8 @@ impl Report<'_> {
         };
         let no_overlap = if has_held_out { "none" } else { "unknown, as the job has no --valid or --test text" };
         let facts = [
-            format!("languages: {}\nsubwords: {}\n", self.languages.join(", "), self.vocabulary),
+            format!("languages: {}\n", self.languages.join(", ")),
+            self.vocabulary.map(|count| format!("subwords: {count}\n")).unwrap_or_default(),
             findings("overlap", self.overlap.iter().map(describe_leak).collect(), no_overlap),
             findings("wrong language", self.wrong_language.iter().map(describe_wrong).collect(), "none found"),
             format!("stages: {}\n", self.stages.join(", ")),

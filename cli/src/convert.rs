@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use patois_formats::{Conversion, Converted, Format, HoldOut, Input, Kind, parse_language, save};
 
 use crate::args::TextArgs;
-use crate::output;
+use crate::output::{self, refuse_misleading_name};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -78,6 +78,9 @@ impl Convert {
         let Self { inputs, out, to, from, languages, hold_out, only, documents, reading, overwrite, json } = self;
         let out = out.filter(|out| out != Path::new("-"));
         let of_file = out.as_deref().filter(|out| !out.is_dir()).and_then(Format::of_file);
+        if let Some(out) = out.as_deref().filter(|out| !out.is_dir()) {
+            refuse_misleading_name(out)?;
+        }
         let mut to = Vec::from_iter(to.into_iter().map(|to| match to {
             To::Text => Format::Text,
             To::Tsv => Format::Tsv,
@@ -122,7 +125,7 @@ impl Convert {
 
 fn left_out(converted: &Converted) -> String {
     let counts = [
-        (converted.untranslated, "rows that lack a translation"),
+        (converted.untranslated, "rows that are blank or lack a translation"),
         (converted.repeated, "training rows that recur in a held-out part"),
         (converted.outside_sentences, "passages, such as headings, that lie outside the marked sentences"),
     ];

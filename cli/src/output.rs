@@ -54,3 +54,14 @@ pub fn quoted(path: &Path) -> String {
     let path = path.to_string_lossy();
     shlex::try_quote(&path).map_or_else(|_| path.to_string(), Into::into)
 }
+
+/// For output that is neither compressed nor CSV.
+pub fn refuse_misleading_name(path: &std::path::Path) -> Result<()> {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    anyhow::ensure!(
+        !["gz", "zst", "xz", "bz2", "zip", "csv"].iter().any(|other| ending == *other),
+        "{} would not hold what its name says: end it in .tsv or another plain form, and convert that",
+        path.display()
+    );
+    Ok(())
+}

@@ -88,7 +88,7 @@ impl Phrases {
             Self::Tokenize { file, undo, text } => read_lines(text.source(&file))?.try_for_each(|line| {
                 let line = match (line?, undo) {
                     (line, true) => patois_smt::join(&Vec::from_iter(line.split_whitespace().map(String::from))),
-                    (line, false) => patois_smt::split(&line).join(" ").to_lowercase(),
+                    (line, false) => patois_smt::tokenize_line(&line),
                 };
                 output::text(&(line + "\n"))
             }),

@@ -46,6 +46,7 @@ fn inspect_files(job: &Job) -> Result<BTreeMap<PathBuf, FileFacts>> {
     for pair in job.data.parallel.iter().chain(job.held_out()) {
         check_aligned(&Vec::from_iter(pair.values().map(|file| (file.as_path(), &facts[file]))))?;
     }
+    job.statistical.tagged.values().try_for_each(|file| patois_formats::conllu::read(file).map(drop))?;
     let mut languages_of_text = BTreeMap::new();
     for (language, file) in
         job.data.mono.iter().flat_map(|(language, files)| files.iter().map(move |file| (language, file)))

@@ -164,7 +164,8 @@ fn tmx_is_read_in_its_own_encoding() {
     let latin: Vec<u8> = text("ISO-8859-1").chars().map(|character| character as u8).collect();
     for bytes in [text("UTF-8").into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes), latin] {
         sandbox.write("memory", bytes);
-        let pairs = sandbox.run("corpus convert memory").exits(0, &["left out 1 rows that lack a translation"]);
+        let pairs =
+            sandbox.run("corpus convert memory").exits(0, &["left out 1 rows that are blank or lack a translation"]);
         assert_eq!(pairs.stdout, "A coffee & <cake>\tUn café\n");
     }
     assert_eq!(sandbox.run("corpus convert memory --languages fr,en").ok().stdout, "Un café\tA coffee & <cake>\n");

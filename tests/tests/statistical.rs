@@ -15,7 +15,7 @@ fn translate(sandbox: &Sandbox, arguments: &str, text: &str) -> String {
 fn a_statistical_model_serves_like_any_other_and_goes_through_moses_and_back() {
     let sandbox = Sandbox::with_demo_data();
     sandbox.run(&format!("check {JOB} {VALID}")).exits(0, &[]);
-    sandbox.run(&format!("train {JOB} {VALID} --out run")).exits(0, &["rounds of tuning"]);
+    sandbox.run(&format!("train {JOB} {VALID} --out run")).exits(0, &["by round 2"]);
     let (source, direction) = (sandbox.read("test.dia"), "--from dia --to std");
     let output = translate(&sandbox, &format!("run {direction}"), &source);
     let scores = sandbox.run_with_input("score --ref test.std --source test.dia --json", &output).ok().json();
@@ -62,6 +62,8 @@ fn a_malformed_table_is_refused_with_its_line() {
         ("a ||| b ||| 0.5 0.5", "2 scores"),
         ("a ||| b ||| 0.5 x 0.5 0.5", "`x` is not"),
         ("a ||| b ||| 1 1 1 1 ||| 0-1", "`0-1` is no link"),
+        ("a|DT ||| b|ART ||| 1 1 1 1", "have factors"),
+        ("a ||| b ||| 7 1 1 1", "over 1"),
         ("a |||  ||| 1 1 1 1", "1 to 255 words"),
     ] {
         sandbox.write("table", format!("a ||| c ||| 1 1 1 1 2.718\n{line}\n"));

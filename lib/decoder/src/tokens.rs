@@ -1,9 +1,26 @@
 //! Splits raw text into words and marks.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use unicode_normalization::char::is_combining_mark;
 
 pub const APOSTROPHES: [char; 2] = ['\'', '’'];
 const LONGEST_WORD: usize = 40;
+
+/// What is one token although it holds marks.
+static COMPOSITE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x) ^(?:
+        % (?:[0-9]+\$|\([A-Za-z0-9_]+\))? (?:-?[0-9]*\.?[0-9]+)? [A-Za-z]+ | %[0-9]+     # printf
+      | \$? \{+ [^\s{}]{0,40} \}+ | \$\([A-Za-z0-9_]+\) | \$[A-Za-z_][A-Za-z0-9_]*      # variables
+      | </?[A-Za-z][A-Za-z0-9:-]* (?:\s[^<>=]*=[^<>]*)? \s?/?> | &\#?[A-Za-z0-9]+;      # markup
+      | \x1b\[[0-9;]*m                                                                  # colour
+      | (?:~|\.\.?)? (?:/[A-Za-z0-9_.-]*[A-Za-z0-9_]){2,} /? | --[a-z][a-z0-9-]*        # paths and options
+      | (?:\p{L}\.){2,}                                                                 # initials
+      | [A-Za-z0-9]+ (?:_[A-Za-z0-9]+|\.[a-z]{2,4}(?-u:\b))+                            # identifiers and files
+    )";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 pub struct Token<'a> {
     /// The white space before it.
@@ -29,18 +46,28 @@ pub fn tokenize(line: &str) -> Vec<Token<'_>> {
             .flatten()
             .filter(|chunk| chunk.contains('@') || chunk.contains("://") || chunk.starts_with("www."));
         let after_word = gap.is_empty() && tokens.last().is_some_and(|last| is_word(&last.key));
-        let text = address.unwrap_or_else(|| &from[..token_length(from, after_word)]);
-        let placeholder = gap.is_empty() && tokens.last().is_some_and(|last| last.text == "%");
-        let copied = address.is_some()
-            || placeholder
-            || text.chars().any(char::is_numeric)
-            || text.chars().count() > LONGEST_WORD;
+        let simple = &from[..token_length(from, after_word)];
+        let whole = composite(from, simple, after_word).filter(|found| found.starts_with('<') || address.is_none());
+        let text = whole.or(address).unwrap_or(simple);
+        let copied =
+            whole.or(address).is_some() || text.chars().any(char::is_numeric) || text.chars().count() > LONGEST_WORD;
         let key = if copied { "0".into() } else { text.to_lowercase() };
         let next_initial = matches!(text, "." | "!" | "?" | ":" | "„" | "«") || (initial && !copied && !is_word(&key));
         tokens.push(Token { gap, text, key, initial });
         (rest, initial) = (&from[text.len()..], next_initial);
     }
     tokens
+}
+
+fn composite<'a>(text: &'a str, simple: &str, after_word: bool) -> Option<&'a str> {
+    let rest = &text[simple.len()..];
+    let goes_on = |rest: &str| rest.starts_with(|next: char| !next.is_whitespace());
+    let may_be = match simple {
+        "/" | "." | "-" => !after_word && goes_on(rest),
+        "%" | "$" | "{" | "<" | "&" | "~" | "\x1b" => goes_on(rest),
+        _ => rest.strip_prefix(['.', '_']).is_some_and(goes_on),
+    };
+    may_be.then(|| COMPOSITE.find(text)).flatten().map(|found| found.as_str())
 }
 
 /// Hyphens join words. An apostrophe splits them and stays with the shorter part: `l'` `homme`, `man` `'s`.

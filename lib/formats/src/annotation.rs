@@ -8,7 +8,7 @@ use crate::sentence::{NO_SPACE, NONE, Word, is_universal};
 use crate::xml::{Element, escaped, one_line};
 
 /// The readings that an editor has rejected, and notes.
-pub(crate) const NOT_READ: [&str; 2] = ["del", "note"];
+pub(crate) const NOT_READ: [&str; 3] = ["del", "note", "rdg"];
 
 /// Of a `<w>`, `<pc>` or `<c>`, or of a `<tok>` that holds one beside its analyses. `None` if it is only space.
 pub(crate) fn read_word(element: &Element) -> Option<Word> {

@@ -30,7 +30,7 @@ pub struct Converted {
     pub files: Vec<OutputFile>,
     pub languages: Vec<String>,
     pub parts: Vec<Part>,
-    /// Rows left out since a language is missing from them.
+    /// Rows left out since they are blank, or lack a language.
     pub untranslated: usize,
     /// Training rows left out since they recur in a held-out part.
     pub repeated: usize,
@@ -92,11 +92,12 @@ impl Conversion {
 
     /// TMX and TEI can say that a translation is missing; the other formats and held-out parts need whole rows.
     fn drop_incomplete(&self, corpus: &mut Corpus) -> Result<usize> {
+        let read = corpus.rows.len();
         corpus.rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
         let (rows, inputs) = (corpus.rows.len(), self.inputs.iter().map(|input| crate::name(&input.path)));
         ensure!(rows > 0, "there is no text in {}", Vec::from_iter(inputs).join(" or "));
         if self.hold_out.is_none() && self.to.iter().all(|format| matches!(format, Format::Tmx | Format::Tei)) {
-            return Ok(0);
+            return Ok(read - rows);
         }
         corpus.rows.retain(|row: &Row| row.iter().all(|cell| !cell.is_empty()));
         let (left, names) = (corpus.rows.len(), corpus.names());
@@ -106,6 +107,6 @@ impl Conversion {
             "{left} of {rows} rows have text in all of {}: choose among them with --languages",
             names.join(", ")
         );
-        Ok(rows - left)
+        Ok(read - left)
     }
 }

@@ -70,7 +70,7 @@ impl Corpus {
             let fits = |(known, wanted): (&Option<String>, _)| known.as_ref().is_none_or(|known| known == wanted);
             ensure!(
                 wanted.len() == names.len() && self.languages.iter().zip(wanted).all(fits),
-                "there is no text in {}: choose from {}",
+                "there is no text in {}: choose from {}, or give one name for each of them",
                 wanted[missing],
                 names.join(", ")
             );

@@ -37,7 +37,7 @@ impl ExportFormat {
 /// Why the job's model could not be exported, in one format or at all.
 pub fn export_obstacle(job: &Job) -> Option<String> {
     if job.recipe == Recipe::Statistical {
-        return Some("a statistical model has no hf or ctranslate2 form; `phrases export` writes it for Moses".into());
+        return Some("a statistical model has no hf or ctranslate2 form; a plain one can be written for Moses".into());
     }
     let start = StartModel::of(job).ok().flatten();
     let inherits = start.as_ref().is_some_and(|model| model.directions.iter().any(|(from, to)| from != to));

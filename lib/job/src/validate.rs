@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{Criterion, JOB_VERSION, Job, ModelSettings, Objective, Recipe, Schedule, TrainSettings};
 
@@ -13,6 +13,7 @@ const MAX_LANGUAGES: usize = 256;
 const MAX_LANGUAGE_NAME: usize = 32;
 /// [`is_language_name`], for the schema.
 pub(crate) const LANGUAGE_PATTERN: &str = "^[A-Za-z][A-Za-z0-9_-]{0,31}$";
+const MOST_TUNING_ROUNDS: u64 = 30;
 const MAX_STEPS: f64 = 100_000_000.0;
 const MAX_WORKERS: f64 = 1024.0;
 const TIMES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600);
@@ -192,6 +193,7 @@ fn check_statistical(job: &Job) -> Result<()> {
         ensure!(tagged.is_empty(), "`statistical.tagged` is for the statistical recipe; add --recipe statistical");
         return Ok(());
     }
+    within("steps", job.steps, 1..=MOST_TUNING_ROUNDS).context("this recipe's steps are rounds of tuning")?;
     ensure!(job.init_from.is_none(), "the statistical recipe has no network to start; remove `init_from`");
     for language in job.languages().iter().chain(tagged.keys()) {
         ensure!(

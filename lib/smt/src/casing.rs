@@ -11,7 +11,7 @@ use patois_ngram::{Model, Settings};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::text::split;
+use crate::text::{is_markup, is_verbatim, lowercase, split};
 
 const FORMAT: SealedFormat = SealedFormat { name: "casing", version: 1 };
 const ORDER: usize = 3;
@@ -28,7 +28,7 @@ pub struct Casing {
 }
 
 fn first_word(tokens: &[String]) -> Option<usize> {
-    tokens.iter().position(|token| token.contains(char::is_alphanumeric))
+    tokens.iter().position(|token| token.contains(char::is_alphanumeric) && !is_markup(token))
 }
 
 impl Casing {
@@ -48,14 +48,14 @@ impl Casing {
         counts.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let mut spellings = BTreeMap::<_, Vec<_>>::new();
         for (spelling, [inside, _]) in counts {
-            let known = spellings.entry(spelling.to_lowercase()).or_default();
+            let known = spellings.entry(lowercase(&spelling)).or_default();
             if known.is_empty() || (inside > 0 && known.len() < MOST_SPELLINGS) {
                 known.push(spelling);
             }
         }
         let as_inside = |mut tokens: Vec<String>| {
             if let Some(first) = first_word(&tokens) {
-                tokens[first] = spellings[&tokens[first].to_lowercase()][0].clone();
+                tokens[first] = spellings[&lowercase(&tokens[first])][0].clone();
             }
             Ok(tokens.join(" "))
         };
@@ -80,9 +80,13 @@ impl Casing {
         // A source with no capital at all may come from a corpus without them, and so says nothing.
         let opens_small = first_word(source).is_some_and(|first| source[first].starts_with(char::is_lowercase))
             && source.iter().any(|token| is_capitalised(token));
-        let first = first_word(&tokens).filter(|&first| !tokens[first].contains(['@', '/', '.']));
+        let first = first_word(&tokens).filter(|&first| !is_verbatim(&tokens[first]));
         if let Some(first) = first.filter(|_| self.capitalises && !opens_small) {
             tokens[first] = capitalise(&tokens[first]);
+        }
+        let letters = || source.iter().filter(|token| !is_verbatim(token)).flat_map(|token| token.chars());
+        if !letters().any(char::is_lowercase) && letters().filter(|letter| letter.is_uppercase()).count() > 1 {
+            tokens.iter_mut().filter(|token| !is_verbatim(token)).for_each(|token| *token = token.to_uppercase());
         }
         tokens
     }

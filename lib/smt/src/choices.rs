@@ -8,7 +8,7 @@ use patois_ngram::UNKNOWN;
 use crate::extract::LONGEST;
 use crate::features::*;
 use crate::table::{COUNT, Entry, ORIENTATIONS, PhraseTable, SCORES};
-use crate::text::{Factors, bare};
+use crate::text::{Factors, bare, is_markup};
 use crate::translator::Translator;
 
 /// Moses extracts phrases of up to this many words.
@@ -48,8 +48,9 @@ pub struct Filler<'a, 'b> {
 impl<'a> Filler<'a, '_> {
     pub fn chart(&self) -> Chart<Phrase<'a>> {
         let Self { translator, source, .. } = self;
-        let ends_clause = |word: &Factors| matches!(bare(&word.form), "." | "!" | "?" | ":" | ";");
-        let mut chart = Chart::new(source.iter().map(ends_clause).collect());
+        let is_fixed =
+            |word: &Factors| is_markup(&word.form) || matches!(bare(&word.form), "." | "!" | "?" | ":" | ";");
+        let mut chart = Chart::new(source.iter().map(is_fixed).collect());
         let longest = if translator.system.imported { LONGEST_IMPORTED } else { LONGEST };
         for start in 0..source.len() {
             for span in (start + 1..=source.len().min(start + longest)).map(|end| start..end) {

@@ -11,7 +11,7 @@ use crate::aligned::{AlignedCorpus, Pair, Vocabularies};
 use crate::extract::{Extracted, LONGEST, extract};
 use crate::morphology::TagPairs;
 use crate::table::{Builder, COUNT, Entry, Figures, ORIENTATIONS, SCORES, part_of};
-use crate::text::{Factors, bare};
+use crate::text::{Factors, bare, is_verbatim};
 
 /// Taken from each pair's count, since relative frequencies flatter rare pairs.
 const DISCOUNT: f32 = 0.7;
@@ -96,11 +96,11 @@ pub fn estimate_table(corpus: &AlignedCorpus, table: Table, parts: u32, path: &P
     let (mut sightings, mut text) = (Vec::new(), String::new());
     corpus.each(factor, &mut vocabularies, |pair, vocabularies| {
         let weights = counts.weights(pair);
-        let numbers = [0, 1].map(|side| numbers(&pair.sides[side], side, vocabularies));
+        let literals = [0, 1].map(|side| literals(&pair.sides[side], side, vocabularies));
         extract(pair, |Extracted { source, target, orientations }| {
             spell(&pair.sides[0][source.clone()], vocabularies, &mut text);
             if part_of(&text, parts) != part
-                || changes_a_number(&numbers[0][source.clone()], &numbers[1][target.clone()])
+                || changes_a_literal(&literals[0][source.clone()], &literals[1][target.clone()])
             {
                 return;
             }
@@ -137,18 +137,22 @@ pub fn estimate_table(corpus: &AlignedCorpus, table: Table, parts: u32, path: &P
     builder.save(vocabularies[1].iter(), path).map(|()| entries)
 }
 
-fn numbers<'a>(words: &[u32], side: usize, vocabularies: &'a Vocabularies) -> Vec<Option<&'a str>> {
-    let number = |&word: &u32| {
-        Some(bare(&vocabularies[side][word as usize])).filter(|it| it.bytes().all(|b| b.is_ascii_digit()))
-    };
-    words.iter().map(number).collect()
+/// Each word that is a number or must stay verbatim.
+fn literals<'a>(words: &[u32], side: usize, vocabularies: &'a Vocabularies) -> Vec<Option<&'a str>> {
+    let texts = words.iter().map(|&word| bare(&vocabularies[side][word as usize]));
+    texts.map(|text| (is_number(text) || is_verbatim(text)).then_some(text)).collect()
+}
+
+fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// Such a pair comes from a wrong link or a free translation. Small numbers may be spelled out.
-fn changes_a_number(source: &[Option<&str>], target: &[Option<&str>]) -> bool {
+fn changes_a_literal(source: &[Option<&str>], target: &[Option<&str>]) -> bool {
+    let count = |side: &[Option<&str>], text: &str| side.iter().flatten().filter(|&&other| other == text).count();
     let has_its_own = |one: &[Option<&str>], other: &[Option<&str>]| {
-        let may_be_spelled = |number: &str| number.len() <= 2 && other.iter().all(Option::is_none);
-        one.iter().flatten().any(|&number| !other.contains(&Some(number)) && !may_be_spelled(number))
+        let may_be_spelled = |text: &str| text.len() <= 2 && is_number(text) && other.iter().all(Option::is_none);
+        one.iter().flatten().any(|text| count(one, text) != count(other, text) && !may_be_spelled(text))
     };
     has_its_own(source, target) || has_its_own(target, source)
 }

@@ -26,6 +26,8 @@ fn fields(line: &str) -> Result<(String, Vec<&str>, Vec<&str>)> {
     let [source, target] = [source, target].map(|phrase| Vec::from_iter(phrase.split_whitespace()));
     for phrase in [&source, &target] {
         ensure!((1..=MOST_WORDS).contains(&phrase.len()), "a phrase must have 1 to {MOST_WORDS} words");
+        ensure!(!phrase.iter().any(|word| word.contains('|')), "its words have factors; give a table of plain words");
+        ensure!(phrase.last() != Some(&"[X]"), "it is a hierarchical rule; give a table of plain phrases");
     }
     Ok((source.join(" "), target, rest.to_vec()))
 }
@@ -46,6 +48,7 @@ fn phrase_line(source: &str, words: Vec<u32>, rest: &[&str]) -> Result<Read> {
     let (mut figures, scores) = (Figures::default(), numbers(rest[0])?);
     // Older tables have a fifth, constant score, which counts phrases.
     ensure!(matches!(scores.len(), 4 | 5), "it has {} scores, where a phrase table has 4 or 5", scores.len());
+    ensure!(scores[0].max(scores[2]) <= 1.001, "its first and third scores are probabilities, and one is over 1");
     set_logarithms(&mut figures[SCORES], &scores);
     figures[COUNT] = numbers(rest.get(2).unwrap_or(&""))?.get(2).copied().unwrap_or(1.0);
     let lengths = [source.split(' ').count(), words.len()];
@@ -70,8 +73,8 @@ fn each_line(path: &Path, mut visit: impl FnMut(&str) -> Result<()>) -> Result<(
     Ok(())
 }
 
-/// Writes the one part of a table, and gives its number of entries. Words stay as the table spells them.
-pub fn import_table(phrases: &Path, reordering: Option<&Path>, out: &Path) -> Result<u64> {
+/// Writes the one part of a table, and gives the numbers of pairs kept and read. Words stay as the table spells them.
+pub fn import_table(phrases: &Path, reordering: Option<&Path>, out: &Path) -> Result<(u64, usize)> {
     let mut vocabulary = IndexSet::<String, FxBuildHasher>::default();
     let mut number =
         |words: Vec<&str>| Vec::from_iter(words.into_iter().map(|it| vocabulary.insert_full(it.into()).0 as u32));
@@ -84,15 +87,18 @@ pub fn import_table(phrases: &Path, reordering: Option<&Path>, out: &Path) -> Re
     })?;
     ensure!(!sources.is_empty(), "{} holds no phrase", phrases.display());
     if let Some(path) = reordering {
+        let mut matches = false;
         each_line(path, |line| {
             let (source, target, rest) = fields(line)?;
             let scores = numbers(rest[0])?;
             ensure!(scores.len() == 6, "it has {} scores, where an msd-bidirectional-fe table has 6", scores.len());
             if let Some(read) = sources.get_mut(&source).and_then(|entries| entries.get_mut(&number(target))) {
                 set_logarithms(&mut read.figures[ORIENTATIONS], &scores);
+                matches = true;
             }
             Ok(())
         })?;
+        ensure!(matches, "{} has no pair of {}; give that table's own", path.display(), phrases.display());
     }
     let mut builder = Builder::default();
     for (source, entries) in &sources {
@@ -101,6 +107,6 @@ pub fn import_table(phrases: &Path, reordering: Option<&Path>, out: &Path) -> Re
             entries.values().map(|Read { figures, words, links }| Entry { figures, words, links }).collect(),
         );
     }
-    let entries = builder.entries;
-    builder.save(vocabulary.iter(), out).map(|()| entries)
+    let counts = (builder.entries, sources.values().map(IndexMap::len).sum());
+    builder.save(vocabulary.iter(), out).map(|()| counts)
 }

@@ -16,6 +16,7 @@ pub fn export(translator: &Translator, weights: &Weights, folder: &Path) -> Resu
         !translator.system.is_factored(),
         "a factored model cannot be written for Moses; train one without `statistical.tagged`"
     );
+    ensure!(!translator.system.imported, "the model was imported from Moses's tables; use those");
     let write = |name: &str, rest: &dyn Fn(&mut dyn Write, &Entry) -> Result<()>| {
         write_atomically(&folder.join(name), |to| {
             for part in &translator.phrases.parts {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::casing::Casing;
 use crate::morphology::Morphology;
-use crate::text::{analyse, split};
+use crate::text::{analyse, split, tokenize_line};
 
 /// Case, tags and inflections are learned from a sample of about this many lines.
 const SAMPLED_LINES: u64 = 1_000_000;
@@ -39,7 +39,7 @@ pub fn train_target(
     let (stride, mut sample) = (settings.lines.div_ceil(SAMPLED_LINES).max(1), Vec::new());
     let tokenised = (0..).zip(lines).map(|(number, line)| {
         let line = line?;
-        let tokens = split(&line).join(" ").to_lowercase();
+        let tokens = tokenize_line(&line);
         sample.extend((number % stride == 0).then_some(line));
         Ok(tokens)
     });

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 const JOINER: char = '￭';
 /// Stands for a joiner that the text itself holds.
 const LITERAL_JOINER: &str = "■";
-/// In Moses's tables a bar parts fields and factors.
-const BAR: [&str; 2] = ["|", "&#124;"];
+/// In Moses's tables a bar parts fields and factors. A space occurs in markup.
+const ESCAPES: [[&str; 2]; 2] = [["|", "&#124;"], [" ", "&#32;"]];
 /// CoNLL-U's mark for a missing value.
 const MISSING: &str = "_";
 
@@ -16,7 +16,11 @@ const MISSING: &str = "_";
 pub fn split(line: &str) -> Vec<String> {
     let mut tokens = Vec::<String>::new();
     for token in tokenize(line) {
-        let mut text = token.text.replace(JOINER, LITERAL_JOINER).replace(BAR[0], BAR[1]);
+        let mut text = token.text.to_owned();
+        if !text.chars().all(char::is_alphanumeric) {
+            let plain = text.replace(JOINER, LITERAL_JOINER).replace(char::is_whitespace, " ");
+            text = ESCAPES.iter().fold(plain, |text, [plain, escaped]| text.replace(plain, escaped));
+        }
         match tokens.last_mut().filter(|_| token.gap.is_empty()) {
             Some(last) if text.starts_with(char::is_alphanumeric) => last.push(JOINER),
             Some(_) => text.insert(0, JOINER),
@@ -30,10 +34,8 @@ pub fn split(line: &str) -> Vec<String> {
 pub fn join(tokens: &[String]) -> String {
     let (mut line, mut touches) = (String::new(), true);
     for token in tokens {
-        line.extend([
-            if touches || token.starts_with(JOINER) { "" } else { " " },
-            &bare(token).replace(BAR[1], BAR[0]),
-        ]);
+        let text = ESCAPES.iter().fold(bare(token).to_owned(), |text, [plain, escaped]| text.replace(escaped, plain));
+        line.extend([if touches || token.starts_with(JOINER) { "" } else { " " }, &text]);
         touches = token.ends_with(JOINER);
     }
     line
@@ -41,6 +43,28 @@ pub fn join(tokens: &[String]) -> String {
 
 pub fn bare(token: &str) -> &str {
     token.trim_matches(JOINER)
+}
+
+/// A placeholder, markup, a path or an address, which a translation must have exactly as its source has it.
+pub fn is_verbatim(token: &str) -> bool {
+    let text = bare(token);
+    let has_signs = text.contains(['%', '$', '{', '<', '&', '/', '_', '@', '.', '\x1b']) || text.starts_with("--");
+    let is_initials = text.ends_with('.') && !text.contains(['/', '@']);
+    text.len() > 1 && has_signs && !is_initials
+}
+
+/// It encloses words, which must not move across it.
+pub fn is_markup(token: &str) -> bool {
+    is_verbatim(token) && bare(token).starts_with(['<', '\x1b'])
+}
+
+pub fn lowercase(token: &str) -> String {
+    if is_verbatim(token) { token.into() } else { token.to_lowercase() }
+}
+
+/// A line as the tables and the language model know it.
+pub fn tokenize_line(line: &str) -> String {
+    Vec::from_iter(split(line).iter().map(|token| lowercase(token))).join(" ")
 }
 
 /// A token as the tables know it, in lower case. Without a tagger, its lemma is its form and its tag is empty.
@@ -58,13 +82,14 @@ impl Factors {
 }
 
 pub fn analyse(tokens: &[String], tagger: Option<&Tagger>) -> Vec<Factors> {
-    let mut words = Vec::from_iter(tokens.iter().map(|token| Factors::plain(token.to_lowercase())));
+    let mut words = Vec::from_iter(tokens.iter().map(|token| Factors::plain(lowercase(token))));
     let Some(tagger) = tagger else { return words };
     let analyses = tagger.tag(&Vec::from_iter(tokens.iter().map(|token| bare(token))));
     let one_token = |text: &str| text.replace(char::is_whitespace, MISSING);
     for (word, analysis) in words.iter_mut().zip(analyses) {
         word.tag = one_token(if analysis.xpos == MISSING { &analysis.upos } else { &analysis.xpos });
-        let inflects = word.form.chars().all(|letter| letter != JOINER && !letter.is_numeric());
+        let inflects =
+            !is_verbatim(&word.form) && word.form.chars().all(|letter| letter != JOINER && !letter.is_numeric());
         if inflects && word.form.contains(char::is_alphabetic) && !["", MISSING].contains(&analysis.lemma.as_str()) {
             word.lemma = one_token(&analysis.lemma.to_lowercase());
         }
@@ -78,6 +103,15 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn placeholders_markup_and_paths_are_single_tokens_that_keep_their_case() {
+        let line =
+            "See %1$s, %(N)d or {Name} in <a href=\"X\">the U.S.</a>: /Home/a.txt my_Dog --red &amp; and/or end.";
+        let verbatim = Vec::from_iter(split(line).into_iter().filter(|token| is_verbatim(token)));
+        assert_eq!(join(&verbatim), "%1$s %(N)d {Name} <a href=\"X\"></a> /Home/a.txt my_Dog --red &amp;");
+        assert!(tokenize_line(line).starts_with("see %1$s ￭, %(N)d or {Name} in "));
+    }
 
     #[test]
     fn joining_undoes_splitting() {

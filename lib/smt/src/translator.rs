@@ -14,7 +14,7 @@ use crate::choices::{Filler, Phrase};
 use crate::features::*;
 use crate::morphology::{Morphology, TagPairs};
 use crate::table::PhraseTable;
-use crate::text::{Factors, analyse, join, split};
+use crate::text::{Factors, analyse, is_verbatim, join, split};
 
 pub const REACH: usize = 7;
 /// For each unit of the beam, the extensions scored and the hypotheses kept in a stack.
@@ -118,6 +118,9 @@ impl Translator {
         (beam, count): (usize, usize),
         casing: Option<&Casing>,
     ) -> Vec<Translation> {
+        if !self.system.imported && tokens.iter().all(|it| is_verbatim(it) || !it.contains(char::is_alphabetic)) {
+            return vec![Translation { text: join(tokens), score: 0.0, features: Features::default() }];
+        }
         let source = match self.system.imported {
             true => tokens.iter().cloned().map(Factors::plain).collect(),
             false => analyse(tokens, self.tagger.as_ref()),

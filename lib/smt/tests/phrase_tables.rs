@@ -57,6 +57,9 @@ fn words_move_case_returns_and_numbers_and_unknown_words_are_copied() {
         "Ich habe die alte Kuh gesehen. Die Katze ist hier."
     );
     assert_eq!(translate("The small McCoy is 1984."), "Die kleine McCoy ist 1984.");
+    assert_eq!(translate("%s is <b class=\"cat\">here</b>."), "%s ist <b class=\"cat\">hier</b>.");
+    assert_eq!(translate("THE CAT IS HERE."), "DIE KATZE IST HIER.");
+    assert_eq!(translate("3 - 2 ..."), "3 - 2 ...");
     assert_eq!(translate(""), "");
     assert_eq!(translate(&"cat ".repeat(600)).matches("Katze").count(), 600);
 }

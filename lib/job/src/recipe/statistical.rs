@@ -10,7 +10,6 @@ use super::train::{publish, validate};
 use crate::*;
 
 const ORDER: usize = 5;
-const MOST_ROUNDS: u64 = 30;
 /// Shards that are aligned together. More text would align little better.
 const PIECE_SHARDS: u32 = 5;
 /// Without validation text, about this many pairs are left out of training to tune on, and at most one in twenty.
@@ -123,7 +122,7 @@ pub fn train(planner: &mut Planner) -> Planned<()> {
     let spent: f64 = planner.passed().iter().map(|stage| stage.seconds).sum();
     // A fifth is kept for the stages after it.
     let seconds = job.time.map(|time| (0.8 * (time.as_secs_f64() - spent) / systems.len() as f64).floor());
-    let rounds = job.steps.map_or(TUNING_ROUNDS, |steps| steps.min(MOST_ROUNDS) as usize);
+    let rounds = job.steps.map_or(TUNING_ROUNDS, |steps| steps as usize);
     let tuned = systems.iter().cloned().zip(tuning).collect();
     let work = Statistical::Tune { systems: tuned, folders: folders.clone(), rounds, seconds, seed };
     let weights = run::<IgnoredAny>(planner, "tune", work)?.0;

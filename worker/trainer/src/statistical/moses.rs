@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use patois_job::{Folders, Monolingual, System, Table, find_model};
 use patois_proto::trainer::{MosesExport, MosesImport};
-use patois_smt::Tuning;
+use patois_smt::{MOST_ENTRIES, Tuning};
 
 use super::{Manifest, Model, stages};
 use crate::checkpoint;
@@ -20,14 +20,15 @@ pub fn import(MosesImport { phrases, reordering, language_model, from, to, valid
     let [table, words, weights] =
         [system.table_file(Table::Phrases(0)), Monolingual::Words.file(to), system.weights_file()];
     patois_ngram::Model::open(language_model)?.save(&files.path().join(&words))?;
-    let entries = patois_smt::import_table(phrases, reordering.as_deref(), &files.path().join(&table))?;
+    let (kept, read) = patois_smt::import_table(phrases, reordering.as_deref(), &files.path().join(&table))?;
     let tuning = Tuning { rounds: patois_job::TUNING_ROUNDS, seconds: None, seed: 1 };
     let (tuned, outcome) = stages::tune(&system, &Folders::default().under(files.path()), pairs, &tuning)?;
     tuned.save(&files.path().join(&weights))?;
     checkpoint::write(&folder.0, &files.path().join("model"), Manifest::new(vec![system]), |draft| {
         [table, words, weights].iter().try_for_each(|name| Ok(fs::rename(files.path().join(name), draft.join(name))?))
     })?;
-    eprintln!("{outcome}\nWrote a model of {entries} phrase pairs into {}.", out.display());
+    eprintln!("{outcome}\nRead {read} pairs, and kept {kept}: the best {MOST_ENTRIES} of each source phrase.");
+    eprintln!("Wrote the model into {}.", out.display());
     Ok(())
 }
 

@@ -103,7 +103,8 @@ pub fn tune(
     let pairs = Vec::from_iter(pairs.into_iter().step_by(stride));
     let tuned = patois_smt::tune(&Translator::open(system, folders)?, &pairs, tuning);
     let (count, rounds, before, after) = (pairs.len(), tuned.rounds, tuned.first_bleu, tuned.bleu);
-    let outcome = format!("{from} to {to}: {rounds} rounds of tuning on {count} pairs; BLEU {before:.1} to {after:.1}");
+    let outcome =
+        format!("{from} to {to}: tuning on {count} pairs took BLEU from {before:.1} to {after:.1} by round {rounds}");
     Ok((tuned.weights, outcome))
 }
 
