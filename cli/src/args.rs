@@ -151,7 +151,7 @@ pub enum Command {
         dry_run: bool,
         /// Also forget jobs that ended this long ago, such as 7d, and remove the stages and uploads that only they
         /// use. Their models stay in runs/
-        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
         older_than: Option<Duration>,
         #[command(flatten)]
         client: ClientArgs,
@@ -241,7 +241,7 @@ pub struct JobArgs {
     #[arg(long, value_name = "NAME")]
     recipe: Option<Recipe>,
     /// A bound on the whole job, such as 90s, 15m or 2h
-    #[arg(long, value_parser = humantime::parse_duration, conflicts_with = "steps")]
+    #[arg(long, value_parser = parse_time, conflicts_with = "steps")]
     time: Option<Duration>,
     /// The length of each training stage; for the statistical recipe, the rounds of tuning
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
@@ -384,4 +384,11 @@ pub struct NodeArgs {
     pub node: String,
     #[command(flatten)]
     pub client: ClientArgs,
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|error| match text.parse::<u64>() {
+        Ok(number) => format!("add a unit, as in {number}m for minutes, {number}h for hours or {number}d for days"),
+        Err(_) => error.to_string(),
+    })
 }

@@ -124,13 +124,16 @@ fn describe_leak(Leak { held_out, training, lines, first_line }: &Leak) -> Strin
 }
 
 fn describe_wrong(wrong: &WrongLanguage) -> String {
-    let WrongLanguage { language, reads_as, lines, sampled, first_line, .. } = wrong;
+    let WrongLanguage { language, reads_as, lines, sampled, example_line, .. } = wrong;
     let cure = match wrong.swapped_with {
         Some(partner) => format!("it seems swapped with {}, unless the training files are", partner.display()),
-        None => format!("look at its line {first_line}, and take out any that really are"),
+        None => format!("look at its line {example_line}, and take out any that really are"),
     };
     let (path, like) = (wrong.path.display(), wrong.like.display());
-    format!("{path} is given as `{language}`, but {lines} of {sampled} lines read as `{reads_as}`, like {like}; {cure}")
+    format!(
+        "{path} is given as `{language}`, but {lines} of {sampled} sampled lines read as `{reads_as}`, like {like}; \
+         {cure}"
+    )
 }
 
 /// An estimate deserves no more than its two largest units.

@@ -7,7 +7,7 @@ use clap::Args;
 use patois_report::{Basis, Comparison, Direction, Run, System};
 
 use crate::args::misused;
-use crate::evaluate::TrialArgs;
+use crate::evaluate::{TrialArgs, warn_of_retraining};
 use crate::output;
 use crate::score::read_standard_input_once;
 
@@ -58,9 +58,13 @@ impl Compare {
                 references: self.references.iter().map(source).collect(),
                 source: self.source.as_ref().map(source),
             },
-            (None, Some(run)) => Basis::HeldOut(run.held_out()?),
+            (None, Some(first)) => {
+                let text = systems.iter().filter_map(System::run).find_map(|run| run.named_text().transpose());
+                Basis::HeldOut(text.unwrap_or_else(|| first.held_out())?)
+            }
             (None, None) => misused("none of these is a run's folder, so name the right translations with --ref FILE"),
         };
+        systems.iter().filter_map(System::run).for_each(warn_of_retraining);
         let comparison = Comparison::of(&systems, &basis, direction, trial.scoring.chosen(), &trial.search)?;
         output::result(self.json, &comparison, &comparison.to_string())
     }

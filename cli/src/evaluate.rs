@@ -47,10 +47,17 @@ impl TrialArgs {
     }
 }
 
+pub fn warn_of_retraining(run: &Run) {
+    if let Some(retraining) = run.retraining() {
+        output::note(&format!("warning: {retraining}; the scores are that model's\n"));
+    }
+}
+
 impl Evaluate {
     pub fn run(self) -> Result<()> {
         let (run, trial) = (Run::open(&self.run)?, &self.trial);
         let directions = run.directions()?;
+        warn_of_retraining(&run);
         let sets = trial.given().map_or_else(|| run.held_out(), Ok)?.read()?;
         let evaluation = Evaluation::of(&run, &directions, &sets, trial.scoring.chosen(), &trial.search)?;
         output::result(self.json, &evaluation, &evaluation.to_string())

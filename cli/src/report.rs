@@ -1,6 +1,7 @@
 //! `patois report`.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clap::Args;
@@ -26,7 +27,8 @@ impl Report {
         let (run, trial) = (Run::open(&self.run)?, &self.trial);
         let file = Some(self.out.unwrap_or_else(|| self.run.join("report.html"))).filter(|out| out != Path::new("-"));
         file.as_deref().map(Page::check_place).transpose()?;
-        let page = Page::of(&run, trial.given(), trial.scoring.chosen(), &trial.search)?;
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let page = Page::of(&run, trial.given(), trial.scoring.chosen(), &trial.search, now)?;
         if let Some(reason) = page.why_unscored() {
             output::note(&format!("warning: the report has no scores: {reason}\n"));
         }

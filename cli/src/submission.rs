@@ -47,6 +47,16 @@ fn inspect_files(job: &Job) -> Result<BTreeMap<PathBuf, FileFacts>> {
         check_aligned(&Vec::from_iter(pair.values().map(|file| (file.as_path(), &facts[file]))))?;
     }
     job.statistical.tagged.values().try_for_each(|file| patois_formats::conllu::read(file).map(drop))?;
+    for pair in &job.data.parallel {
+        if let [(one, first), (other, second)] = Vec::from_iter(pair)[..] {
+            ensure!(
+                facts[first].digest != facts[second].digest,
+                "{} and {} are the same text, given as both `{one}` and `{other}`; give a text and its translation",
+                first.display(),
+                second.display()
+            );
+        }
+    }
     let mut languages_of_text = BTreeMap::new();
     for (language, file) in
         job.data.mono.iter().flat_map(|(language, files)| files.iter().map(move |file| (language, file)))

@@ -74,6 +74,7 @@ fn an_unknown_or_lonely_language() {
     let sandbox = Sandbox::with_demo_data();
     assert_refused(&sandbox, &format!("{MONO} --valid std=valid.std,fr=valid.dia"), &["`fr`", "dia, std"]);
     assert_refused(&sandbox, "--mono std=mono.std --mono std=mono.dia", &["`std` alone", "two languages"]);
+    assert_refused(&sandbox, "--parallel std=train.std,dia=train.std", &["train.std", "the same text"]);
     assert_refused(&sandbox, "--mono std=mono.std --mono ../dia=mono.dia", &["../dia", "letters"]);
 }
 

@@ -27,7 +27,7 @@ fn wrong_usage_exits_with_2() {
         ("train --mono a=x --mono b=y", "--out"),
         ("train --mono a.txt --out run", "LANGUAGE=FILE"),
         ("train --parallel en=a --out run", "two languages"),
-        ("train job.toml --out run --time 15", "--time"),
+        ("train job.toml --out run --time 15", "15m"),
         ("train job.toml --out run --time 1m --steps 5", "--steps"),
         ("train job.toml --out run --workers 0", "--workers"),
         ("train job.toml --out run --recipe best", "`xlm`"),

@@ -61,7 +61,7 @@ fn compare_tests_files_against_the_first() {
     }
     let printed = sandbox.run(&format!("compare half test.std {TEST}")).ok().stdout;
     assert!(
-        printed.starts_with("dia to std") && printed.contains("0.001*") && printed.contains("\ncopy "),
+        printed.starts_with("dia to std") && printed.contains("<0.001*") && printed.contains("\ncopy "),
         "{printed}"
     );
 
@@ -90,6 +90,7 @@ fn a_run_is_evaluated_compared_and_reported() {
     let mut browser = Browser::start();
     the_report_shows_it_all(&sandbox, &mut browser, &evaluation);
     the_report_keeps_text_as_text(&sandbox, &mut browser);
+    a_later_job_is_not_mixed_with_the_finished_one(&sandbox);
     a_run_may_lack_any_part(&sandbox, &mut browser);
 }
 
@@ -115,6 +116,7 @@ fn runs_and_files_compare_alike(sandbox: &Sandbox, evaluation: &Value) {
     assert!(run["name"] == "run" && run["against_first"]["chrf"]["difference"] == 0.0, "{compared}");
     let compared = sandbox.run("compare run run/model --from std --to dia --json").ok().json();
     assert_eq!(compared["directions"][0]["systems"][1]["chrf"], evaluation["directions"][1]["chrf"]);
+    sandbox.run("compare run/model run --from std --to dia --beam 1").ok();
     sandbox.run("compare there run --ref test.std").exits(2, &["--source"]);
 }
 
@@ -127,6 +129,7 @@ fn open(sandbox: &Sandbox, browser: &mut Browser, file: &str) {
 fn the_report_shows_it_all(sandbox: &Sandbox, browser: &mut Browser, evaluation: &Value) {
     assert_eq!(sandbox.run("report run").ok().stdout, "run/report.html\n");
     open(sandbox, browser, "run/report.html");
+    assert_eq!(browser.texts("header time").len(), 1);
     assert_eq!(browser.texts("h2"), ["Scores", "Curves", "Where the time went", "Examples"]);
     let shown = |pointers: &[&str]| {
         let directions = evaluation["directions"].as_array().unwrap().iter();
@@ -161,6 +164,17 @@ fn the_report_keeps_text_as_text(sandbox: &Sandbox, browser: &mut Browser) {
     assert!(browser.texts("dd.reference:dir(rtl)").contains(&ARABIC.into()));
     assert_eq!(browser.texts("script, img, i"), [""; 0]);
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+}
+
+fn a_later_job_is_not_mixed_with_the_finished_one(sandbox: &Sandbox) {
+    let (metrics, job) = (sandbox.read("run/metrics.jsonl"), sandbox.read("run/job.toml"));
+    sandbox.write("run/metrics.jsonl", String::from_iter(metrics.split_inclusive('\n').take(5)));
+    let page = sandbox.run("report run --out -").exits(0, &["no scores", "has not finished"]).stdout;
+    assert!(page.contains("so far") && !page.contains("Where the time went"), "{page}");
+    sandbox.write("run/metrics.jsonl", metrics);
+
+    sandbox.write("run/job.toml", job.replace("steps = 100", "steps = 200"));
+    sandbox.run("evaluate run --beam 1").exits(0, &["run/model is still the model of an earlier one"]);
 }
 
 fn a_run_may_lack_any_part(sandbox: &Sandbox, browser: &mut Browser) {

@@ -27,7 +27,8 @@ pub struct WrongLanguage<'a> {
     /// Of those `sampled`.
     pub lines: usize,
     pub sampled: usize,
-    pub first_line: u64,
+    /// The middle of the longest run of such lines, since a lone one is often a false alarm.
+    pub example_line: u64,
     /// Its partner, if each is mostly in the other's language.
     pub swapped_with: Option<&'a Path>,
 }
@@ -68,14 +69,15 @@ pub fn find_wrong_language<'a>(texts: &[Text<'a>]) -> Result<Vec<WrongLanguage<'
     let identifier = Identifier::train(&Vec::from_iter(learned));
 
     let judge = |(text, sample): (&Text<'a>, &Sample)| {
-        let mut strays = BTreeMap::<usize, Vec<u64>>::new();
-        for (number, line) in sample {
+        let mut strays = BTreeMap::<usize, Vec<usize>>::new();
+        for (place, (_, line)) in sample.iter().enumerate() {
             if let Some(found) = identifier.identify(line).filter(|&found| models[found].language != text.language) {
-                strays.entry(found).or_default().push(*number);
+                strays.entry(found).or_default().push(place);
             }
         }
-        let (found, numbers) = strays.into_iter().max_by_key(|(_, numbers)| numbers.len())?;
-        let (lines, sampled) = (numbers.len(), sample.len());
+        let (found, places) = strays.into_iter().max_by_key(|(_, places)| places.len())?;
+        let longest = places.chunk_by(|place, next| place + 1 == *next).max_by_key(|run| run.len())?;
+        let (lines, sampled) = (places.len(), sample.len());
         (lines >= NOTABLE_LINES && lines as f64 >= NOTABLE_SHARE * sampled as f64).then(|| WrongLanguage {
             path: text.path,
             language: text.language,
@@ -83,7 +85,7 @@ pub fn find_wrong_language<'a>(texts: &[Text<'a>]) -> Result<Vec<WrongLanguage<'
             like: models[found].path,
             lines,
             sampled,
-            first_line: numbers[0],
+            example_line: sample[longest[longest.len() / 2]].0,
             swapped_with: text.partner.filter(|_| 2 * lines > sampled),
         })
     };

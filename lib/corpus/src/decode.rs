@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -10,6 +10,10 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// By a label of the WHATWG Encoding Standard. Python's spellings, such as `latin-1` and `utf_16_le`, serve too.
 pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding> {
     let hyphenated = label.to_lowercase().replace('_', "-").replace("16-", "16");
+    ensure!(
+        hyphenated.replace('-', "") != "utf8sig",
+        "`{label}` need not be named: leave the encoding out, as UTF-8 is read with or without a byte-order mark"
+    );
     let spellings = [label, &hyphenated, &hyphenated.replace('-', "")];
     spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())).with_context(|| {
         format!(

@@ -24,11 +24,24 @@ pub(crate) fn files_of(place: &Path) -> Result<Vec<PathBuf>> {
         return Ok(vec![place.into()]);
     }
     // By their whole names, `a.b.en` would come before `a.en`, but `a.b.ar` after `a.ar`.
-    let own = Vec::from_iter(own_parts(&files).into_iter().map(<[u8]>::to_vec));
+    let own = Vec::from_iter(without_shared_end(&files).into_iter().map(sort_key));
     let mut files = Vec::from_iter(own.into_iter().zip(files));
     files.sort();
     files.dedup();
     Ok(files.into_iter().map(|(_, file)| file).collect())
+}
+
+/// Puts `part2` before `part10`: a run of digits loses its leading zeros, and gets its length in front.
+fn sort_key(name: &[u8]) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in name.chunk_by(|byte, next| byte.is_ascii_digit() == next.is_ascii_digit()) {
+        let significant = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', u8::try_from(significant.len()).unwrap_or(u8::MAX)]);
+        }
+        key.extend_from_slice(significant);
+    }
+    key
 }
 
 /// The folders that exist are no part of the pattern, whatever characters their names have.
@@ -106,13 +119,21 @@ fn add(file: PathBuf, place: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
 
 /// Each path without the start and the end that all of them share.
 pub(crate) fn own_parts<P: AsRef<Path>>(paths: &[P]) -> Vec<&[u8]> {
-    let mut parts = Vec::from_iter(paths.iter().map(|path| path.as_ref().as_os_str().as_bytes()));
-    let agree = |ends: Vec<Option<&u8>>| !ends.is_empty() && ends.iter().all(|end| end.is_some() && *end == ends[0]);
-    while agree(parts.iter().map(|part| part.last()).collect()) {
-        parts.iter_mut().for_each(|part| *part = &part[..part.len() - 1]);
-    }
+    let mut parts = without_shared_end(paths);
     while agree(parts.iter().map(|part| part.first()).collect()) {
         parts.iter_mut().for_each(|part| *part = &part[1..]);
     }
     parts
+}
+
+fn without_shared_end<P: AsRef<Path>>(paths: &[P]) -> Vec<&[u8]> {
+    let mut parts = Vec::from_iter(paths.iter().map(|path| path.as_ref().as_os_str().as_bytes()));
+    while agree(parts.iter().map(|part| part.last()).collect()) {
+        parts.iter_mut().for_each(|part| *part = &part[..part.len() - 1]);
+    }
+    parts
+}
+
+fn agree(ends: Vec<Option<&u8>>) -> bool {
+    !ends.is_empty() && ends.iter().all(|end| end.is_some() && *end == ends[0])
 }

@@ -20,7 +20,7 @@ use crate::text::{composed, is_blank};
 /// A longer line is refused before the rest of it is read.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 const BUFFER_BYTES: usize = 1 << 16;
-const ENCODING_CURE: &str = "with --encoding, or for this file alone after its name, as in";
+const FOR_ALL_FILES: &str = "or for all files with --encoding";
 
 pub type Lines = Box<dyn Iterator<Item = Result<String>> + Send>;
 pub(crate) type Passages = Box<dyn Iterator<Item = Result<Passage>> + Send>;
@@ -125,7 +125,7 @@ impl Passage {
                 None => str::from_utf8(&bytes[range]).map_err(|error| {
                     anyhow!(
                         "{file}, line {number}: invalid UTF-8 at byte {}: mend the line, or name the file's encoding \
-                         {ENCODING_CURE} `#encoding=windows-1252`",
+                         after its name, as in `FILE#encoding=windows-1252`, {FOR_ALL_FILES}",
                         error.valid_up_to() + 1
                     )
                 })?,
@@ -153,9 +153,9 @@ fn decompressed(source: Box<dyn Read + Send>) -> io::Result<Box<dyn Read + Send>
 fn check_first_line(name: &str, bytes: &[u8]) -> Result<()> {
     ensure!(
         !bytes.contains(&0),
-        "{name}, line 1 holds NUL bytes, so the file is not text: unpack it if it is an archive other than gz, zst or \
-         xz; save a spreadsheet as CSV; if it is UTF-16 without a byte-order mark, say so {ENCODING_CURE} \
-         `#encoding=utf-16le`"
+        "{name}, line 1 holds NUL bytes, so the file is not text: unpack it if it is a tar (also .tar.gz), zip or \
+         other archive; save a spreadsheet as CSV; if it is UTF-16 without a byte-order mark, say so after its name, \
+         as in `FILE#encoding=utf-16le`, {FOR_ALL_FILES}"
     );
     ensure!(
         bytes.ends_with(b"\n") || !bytes.trim_ascii_end().contains(&b'\r'),

@@ -52,6 +52,10 @@ impl Manifest {
         let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
         let foreign = || format!("{name} is damaged, or is not of a neural model of Patois; copy the model again");
         let json: serde_json::Value = serde_json::from_slice(&bytes).with_context(foreign)?;
+        ensure!(
+            json.get("systems").is_none(),
+            "{name} is of a statistical model, which has no network to start from; name a neural model"
+        );
         let version = json["version"].as_u64().with_context(foreign)?;
         ensure!(
             version == MODEL_VERSION,

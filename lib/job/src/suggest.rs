@@ -17,6 +17,11 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("train.learning_rate", &["lr"]),
     ("train.checkpoint_steps", &["save_steps", "save_interval_updates"]),
 ];
+/// Their keys that have no counterpart here.
+const ADVICE: &[(&[&str], &str)] = &[
+    (&["epochs", "max_epoch", "num_train_epochs"], "give the length as `steps` or `time`, at the top level"),
+    (&["warmup", "warmup_steps", "warmup_updates"], "remove it, as the recipe chooses the warm-up"),
+];
 const TYPES: &[(&[&str], &str)] = &[
     (&["u32", "u64", "usize"], "a whole number from 0, without quotes"),
     (&["i32", "i64"], "a whole number, without quotes"),
@@ -40,6 +45,9 @@ pub(crate) fn in_plain_words(message: &str) -> String {
         let plain = TYPES.iter().find(|(types, _)| types.contains(&expected));
         return plain.map_or(message.into(), |(_, words)| format!("{found}, expected {words}"));
     };
+    if let Some((_, advice)) = ADVICE.iter().find(|(names, _)| names.contains(&plain(written).as_str())) {
+        return format!("unknown {kind} `{written}`; {advice}");
+    }
     match guess {
         Some(guess) => format!("unknown {kind} `{written}`; did you mean {guess}? Expected {expected}"),
         None => format!("unknown {kind} `{written}`, expected {expected}"),

@@ -14,11 +14,15 @@ pub const MODEL_FOLDER: &str = "model";
 pub fn find_model(run: &Path) -> Result<PathBuf> {
     let folder = [run.join(MODEL_FOLDER), run.to_owned()].into_iter().find(|it| it.join(MANIFEST_FILE).exists());
     folder.with_context(|| {
-        format!(
-            "{} holds no finished model; name the --out folder of a finished run, or a checkpoint's folder \
-             (RUN/stages/*/checkpoints/*)",
-            run.display()
-        )
+        let checkpoint = "a checkpoint's folder (RUN/stages/*/checkpoints/*)";
+        let cure = if run.join("config.json").exists() {
+            "it seems to be a Hugging Face model, so convert it first with `patois import`".to_owned()
+        } else if run.join("stages").is_dir() {
+            format!("if its training was interrupted, run its `patois train` again; or name {checkpoint}")
+        } else {
+            format!("name the --out folder of a finished run, or {checkpoint}")
+        };
+        format!("{} holds no finished model; {cure}", run.display())
     })
 }
 

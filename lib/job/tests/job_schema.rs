@@ -69,6 +69,8 @@ fn a_slip_gets_the_same_suggestion_in_a_file_and_in_set() {
         ("dropout=0.1", "did you mean `model.dropout`"),
         ("model.vocab_size=900", "did you mean `tokenizer.vocabulary`"),
         ("train.steps=9", "did you mean `steps` at the top level"),
+        ("train.epochs=9", "`steps` or `time`"),
+        ("train.warmup_steps=9", "the recipe chooses the warm-up"),
         ("recipe='XLM'", "did you mean `xlm`?"),
         ("train.precision='fp32'", "did you mean `f32`?"),
         ("train.weights.backtranslate=1", "did you mean `back_translate`?"),

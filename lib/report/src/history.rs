@@ -80,7 +80,8 @@ impl History {
                 validations.push(row);
             }
         })?;
-        Ok(Self { training, validations, times: times(run)? })
+        let times = if run.retraining().is_some() { Vec::new() } else { times(run)? };
+        Ok(Self { training, validations, times })
     }
 
     pub fn stage(&self, name: &str) -> Option<&Training> {

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use patois_job::{JOB_VERSION, Job, MANIFEST_FILE, find_model};
+use anyhow::{Context, Result, ensure};
+use patois_job::{JOB_VERSION, Job, MANIFEST_FILE, METRICS_FILE, MODEL_FOLDER, find_model};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -13,6 +13,7 @@ use crate::Direction;
 use crate::texts::{HeldOut, Role};
 
 const RESOLVED: &str = "resolved.json";
+const JOB: &str = "job.toml";
 
 pub struct Run {
     pub(crate) path: PathBuf,
@@ -39,16 +40,42 @@ impl Run {
     }
 
     /// Its job's test text, or else its validation text.
-    pub fn held_out(&self) -> Result<HeldOut> {
+    pub fn named_text(&self) -> Result<Option<HeldOut>> {
         let data = self.job()?.map(|job| job.data).unwrap_or_default();
         let (role, sets) = if data.test.is_empty() { (Role::Validation, data.valid) } else { (Role::Test, data.test) };
-        if sets.is_empty() {
-            bail!(
+        Ok((!sets.is_empty()).then(|| HeldOut::of_job(role, &sets)))
+    }
+
+    /// [`Self::named_text`], which must be there.
+    pub fn held_out(&self) -> Result<HeldOut> {
+        self.named_text()?.with_context(|| {
+            format!(
                 "{} names no test or validation text; give some with --test LANG=FILE,LANG=FILE",
                 self.path.display()
-            );
+            )
+        })
+    }
+
+    /// A sentence that says so, if a later job has begun in the folder since its model was published.
+    pub fn retraining(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Resolved {
+            job: Job,
+            metrics_bytes: Option<u64>,
         }
-        Ok(HeldOut::of_job(role, &sets))
+        let Resolved { job: published, metrics_bytes } = self.resolved::<Resolved>().ok()??;
+        let bytes_now = self.path.join(METRICS_FILE).metadata().ok().map(|found| found.len());
+        let has_other_steps = metrics_bytes.zip(bytes_now).is_some_and(|(then, now)| then != now);
+        // Paths are left out: they get mended by hand when files move.
+        let settings = |job: Job| Job { data: Default::default(), init_from: None, ..job };
+        let has_other_job = Job::load(&self.path.join(JOB)).is_ok_and(|job| settings(job) != settings(published));
+        (has_other_steps || has_other_job).then(|| {
+            format!(
+                "the latest job of {} has not finished, and {} is still the model of an earlier one",
+                self.path.display(),
+                self.path.join(MODEL_FOLDER).display()
+            )
+        })
     }
 
     /// Only a run on this machine has a job file, and only a finished one a resolved job.
@@ -57,7 +84,7 @@ impl Run {
         struct Resolved {
             job: Job,
         }
-        match self.path.join("job.toml") {
+        match self.path.join(JOB) {
             file if file.exists() => Job::load(&file).map(Some),
             _ => Ok(self.resolved::<Resolved>()?.map(|resolved| resolved.job)),
         }

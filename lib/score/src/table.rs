@@ -13,11 +13,12 @@ pub fn table(rows: &[(&str, &Scores)]) -> String {
 
 /// [`table`], with each row's difference from the first and its p-value. A star marks the significant ones.
 pub fn comparison_table(rows: &[(&str, &Compared)]) -> String {
-    let test_columns = |change: &str, p: &str, star: &str| format!("  {change:>7}  {p:>5}{star:1}");
+    let test_columns = |change: &str, p: &str, star: &str| format!("  {change:>7}  {p:>6}{star:1}");
     let test = |difference: Option<&Difference>| match difference {
         Some(it) => {
             let star = if it.is_significant() { "*" } else { "" };
-            test_columns(&format!("{:+.2}", it.difference), &format!("{:.3}", it.p), star)
+            let p = if it.p < 0.001 { "<0.001".to_owned() } else { format!("{:.3}", it.p) };
+            test_columns(&format!("{:+.2}", it.difference), &p, star)
         }
         None => test_columns("", "", ""),
     };

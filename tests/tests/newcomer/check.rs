@@ -93,11 +93,14 @@ fn lines_in_the_wrong_language_and_swapped_files_are_named() {
     let found = &check(&sandbox, &swapped)["wrong_language"];
     let partners = [0, 1].map(|side| &found[side]["swapped_with"]);
     assert_eq!(json!(partners), json!([sandbox.path("test.std"), sandbox.path("test.dia")]), "{found}");
-    assert!(sandbox.run(&format!("check {swapped}")).ok().stdout.contains("swapped"));
+    let printed = sandbox.run(&format!("check {swapped}")).ok().stdout;
+    assert!(printed.contains("swapped") && printed.contains("sampled lines"), "{printed}");
 
     append(&sandbox, "mono.std", &Vec::from_iter(sandbox.read("train.dia").lines().take(60)));
+    let lone = String::from_iter(sandbox.read("train.dia").split_inclusive('\n').skip(60).take(2));
+    sandbox.write("mono.std", lone + &sandbox.read("mono.std"));
     let found = check(&sandbox, MONO)["wrong_language"].clone();
     let [stray] = &found.as_array().unwrap()[..] else { panic!("{found}") };
     assert_eq!((&stray["path"], &stray["reads_as"]), (&json!(sandbox.path("mono.std")), &json!("dia")));
-    assert!(stray["first_line"].as_u64().unwrap() > 400 && stray["swapped_with"].is_null(), "{stray}");
+    assert!(stray["example_line"].as_u64().unwrap() > 402 && stray["swapped_with"].is_null(), "{stray}");
 }

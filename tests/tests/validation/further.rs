@@ -62,6 +62,9 @@ fn a_job_starts_from_a_model_with_its_languages_matched_by_name() {
     refused("--init-from base --set model.width=64", &["`model.width` is 64", "has 32"]);
     refused("--set init_from=base --set tokenizer.vocabulary=9000", &["remove `tokenizer.vocabulary`"]);
     refused("--init-from nowhere", &["init_from", "no finished model"]);
+    std::fs::create_dir(sandbox.path("foreign")).unwrap();
+    sandbox.write("foreign/config.json", "{}");
+    refused("--init-from foreign", &["patois import"]);
     sandbox.write("base/model/weights.safetensors", "cut short");
     refused("--init-from base", &["weights.safetensors is damaged"]);
 }

@@ -211,6 +211,12 @@ fn folders_and_patterns_are_their_files_in_order() {
         ("en/c/empty.txt", ""),
         ("en/c/d.txt", "four\n"),
         ("all [2]#x.txt", "one\ntwo\n\nthree\nfour"),
+        ("shards/part105.txt", "105"),
+        ("shards/part10.txt", "10"),
+        ("shards/part19.txt", "19"),
+        ("shards/part003.txt", "3"),
+        ("shards/part2.txt", "2"),
+        ("shards/part0.txt", "0"),
         ("mixed/a.en", "a"),
         ("mixed/a.de", "b"),
         ("tables/1.csv", "en,de\na,b\n"),
@@ -228,6 +234,8 @@ fn folders_and_patterns_are_their_files_in_order() {
     for name in ["tables#en", "tables/#en", "tables/?.csv#en"] {
         assert_eq!(lines(at(name)).unwrap(), ["a", "c"], "{name}");
     }
+    assert_eq!(lines(at("shards")).unwrap(), ["0", "2", "3", "10", "19", "105"]);
+    assert_eq!(lines(at("shards/part1*")).unwrap(), ["10", "19", "105"]);
     assert_refused(lines(at("mixed")), &["several kinds", "mixed/*.en"]);
     assert_refused(lines(at("en/*.tsv#en")), &["no file matches"]);
     assert_refused(lines(at("absent.tsv#en")), &["absent.tsv: ", "check the path"]);

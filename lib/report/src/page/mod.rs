@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use patois_corpus::write_atomically;
 use patois_job::find_model;
@@ -24,6 +24,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src dat
 
 pub struct Page {
     name: String,
+    /// The date and time.
+    made: String,
     history: History,
     /// Or why there is none.
     evaluation: Result<Evaluation, String>,
@@ -31,18 +33,30 @@ pub struct Page {
 
 impl Page {
     /// Text that is `given` must be scored. Otherwise a run that lacks a model or text gets a page without scores.
-    pub fn of(run: &Run, given: Option<HeldOut>, scoring: Scoring, translator: &dyn Translator) -> Result<Self> {
+    pub fn of(
+        run: &Run,
+        given: Option<HeldOut>,
+        scoring: Scoring,
+        translator: &dyn Translator,
+        made: String,
+    ) -> Result<Self> {
         let (history, is_given) = (History::of(run)?, given.is_some());
         if history.training.is_empty() {
             find_model(&run.path)?;
         }
-        let prepare = || -> Result<_> { Ok((run.directions()?, given.map_or_else(|| run.held_out(), Ok)?.read()?)) };
+        let prepare = || -> Result<_> {
+            let trained = run.directions()?;
+            if let Some(retraining) = run.retraining() {
+                bail!("{retraining}; let its `patois train` finish, or score that model with `patois evaluate`");
+            }
+            Ok((trained, given.map_or_else(|| run.held_out(), Ok)?.read()?))
+        };
         let evaluation = match prepare() {
             Ok((trained, cases)) => Ok(Evaluation::of(run, &trained, &cases, scoring, translator)?),
             Err(error) if is_given => return Err(error),
             Err(error) => Err(format!("{error:#}")),
         };
-        Ok(Self { name: last_name(&run.path.canonicalize()?), history, evaluation })
+        Ok(Self { name: last_name(&run.path.canonicalize()?), made, history, evaluation })
     }
 
     pub fn why_unscored(&self) -> Option<&str> {
@@ -91,7 +105,7 @@ impl Page {
                 }
                 body {
                     header {
-                        p.quiet { "Patois report" }
+                        p.quiet { "Patois report, as of " time { (self.made) } }
                         h1 { bdi { (self.name) } }
                         p.quiet { (time::summary(history)) }
                         nav { @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } } }

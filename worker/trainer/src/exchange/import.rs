@@ -57,7 +57,7 @@ pub fn import(Importing { encoder: name, job, out, next_command }: &Importing) -
         draft.write_tensors(WEIGHTS, &weights)
     })?;
     eprintln!(
-        "Imported {} layers of width {}, with {} subwords in place of {}. To train:",
+        "Imported the {}-layer encoder of width {}, with {} subwords in place of {}. To train:",
         shape.layers,
         shape.width,
         rows.len(),

@@ -39,7 +39,7 @@ pub fn init(context: &Context, files: &[PathBuf; 3], samples: &[Sample]) -> Resu
     lines.push(model.alphabet.clone());
     let languages = if model.languages.is_empty() { "none".into() } else { model.languages.join(", ") };
     log(format!(
-        "starting from {} of {} layers of width {}, with {} subwords; its languages: {languages}",
+        "starting from {} of depth {} and width {}, with {} subwords; its languages: {languages}",
         if model.has_decoder { "a model" } else { "an encoder" },
         model.shape.layers,
         model.shape.width,

@@ -24,6 +24,7 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     let (checkpoint, has_steps) = (Checkpoint::<Value>::open_as(&folder)?, !checkpoint::is_statistical(&folder));
     let of_steps = |name| if has_steps { checkpoint.read(name) } else { Ok(Vec::new()) };
     let metrics = of_steps(METRICS)?;
+    let metrics_bytes = metrics.len();
     write_atomically(&run.join(METRICS), |to| Ok(to.write_all(&metrics)?))?;
     let mut validations = rows::parse(&of_steps(VALIDATIONS)?)?;
     Board::open(run, &[metrics], &validations)?;
@@ -33,7 +34,9 @@ pub fn publish(context: &Context, checkpoint: &Path, job: &Job, stages: &[Finish
     }
     validations.sort_by_key(|row| stages.iter().position(|finished| finished.stage.name == row.stage));
     rows::publish(run, &validations)?;
-    let resolved = json!({ "version": JOB_VERSION, "job": job, "earlier": earlier, "stages": stages });
+    let resolved = json!({
+        "version": JOB_VERSION, "job": job, "earlier": earlier, "stages": stages, "metrics_bytes": metrics_bytes
+    });
     write_atomically(&run.join(RESOLVED_FILE), |to| Ok(serde_json::to_writer_pretty(to, &resolved)?))?;
 
     let model = run.join(patois_job::MODEL_FOLDER);

@@ -57,7 +57,7 @@ fn introduce(training: &Training, length: u64, State { learner, position, .. }: 
     let (shape, parameters) = (training.shape, learner.network.weights().numel() as f64 / 1e6);
     let resumed = if position.step > 0 { format!(", resuming after step {}", position.step) } else { String::new() };
     log(format!(
-        "{length} steps of {} tokens; {} layers of width {}, {parameters:.1}M parameters{resumed}",
+        "{length} steps of {} tokens; {}-layer model of width {}, {parameters:.1}M parameters{resumed}",
         training.tokens, shape.layers, shape.width
     ));
 }

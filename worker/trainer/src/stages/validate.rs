@@ -51,7 +51,10 @@ fn mark([from, to]: [&String; 2], how: &str, sides: [Vec<String>; 2], translatio
     let Referenced { model, copy, .. } = &scored;
     log(patois_score::table(&[(&format!("{from} to {to}, {how}"), model), ("copying", copy)]).trim_end());
     if model.bleu <= copy.bleu {
-        log(format!("warning: {from} to {to} is no better than copying so far; it needs more time or more text"));
+        log(format!(
+            "warning: {from} to {to} is no better than copying so far; it needs more time, more text or a lower \
+             `train.learning_rate`"
+        ));
     }
     let marker = Marker::new(vec![from.clone(), to.clone()], &sides);
     let row = marker.mark([from, to], sources, translations, Some(&scored));
