@@ -100,9 +100,8 @@ pub async fn resume(Target { id, client }: Target) -> Result<()> {
 
 pub async fn download(Target { id, client }: Target, run: &Path) -> Result<()> {
     let mut cluster = client.connect().await?;
-    let status = cluster.status(&id).await?;
     cluster.download(&id, run).await?;
-    suggest_translating(run, &status);
+    suggest_translating(run, &cluster.status(&id).await?);
     output::result(client.json, &json!({ "id": id, "run": run.to_string_lossy() }), "")
 }
 

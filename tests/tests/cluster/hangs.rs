@@ -66,9 +66,10 @@ fn a_slow_step_and_a_long_evaluation_are_not_taken_for_hangs() {
     let evaluator = cluster.worker("c");
     for variety in ["std", "dia"] {
         let text = cluster.sandbox.read(&format!("valid.{variety}"));
-        cluster.sandbox.write(&format!("long.{variety}"), text.repeat(500));
+        cluster.sandbox.write(&format!("long.{variety}"), text.repeat(3000));
     }
-    let evaluated = cluster.submit(&format!("{MONO} {TINY} --steps 1 --valid std=long.std,dia=long.dia"));
+    let evaluated = cluster
+        .submit(&format!("{MONO} {TINY} --steps 1 --set validation.enabled=false --valid std=long.std,dia=long.dia"));
     wait_for("the evaluation", || {
         starve(&[starved]);
         cluster.status(&evaluated)["stage"].as_str()?.starts_with("validate").then_some(())

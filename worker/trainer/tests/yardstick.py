@@ -41,7 +41,8 @@ def figures(model: Model, loss: Tensor) -> list[float]:
 def main() -> None:
     folder = Path(sys.argv[1])
     case = json.loads((folder / "case.json").read_text())
-    model = Model(**case["shape"], vocabulary=case["vocabulary"], dropout=0.0)
+    shape = {key: case["shape"][key] for key in ("width", "layers", "heads")}
+    model = Model(**shape, vocabulary=case["vocabulary"], dropout=0.0)
     weights = np.load(folder / "weights.npz")
     model.load_state_dict({renamed(name): torch.tensor(weights[name]) for name in weights})
 

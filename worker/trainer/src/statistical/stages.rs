@@ -77,10 +77,8 @@ pub fn run(root: &Path, folder: &Path, work: &Statistical, task: usize) -> Resul
             }
             checkpoint::write(&model, &folder.join(".model"), Manifest::new(systems.clone()), |draft| {
                 files.iter().try_for_each(|file| {
-                    let (from, to) =
-                        (root.join(file), draft.join(&file.file_name().unwrap_or_default().to_string_lossy()));
-                    // Stored files never change, so they can be shared.
-                    Ok(fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?)
+                    let name = file.file_name().unwrap_or_default().to_string_lossy();
+                    Ok(fs::copy(root.join(file), draft.join(&name)).map(drop)?)
                 })
             })?;
         }
