@@ -1,6 +1,7 @@
 //! The contracts between Patois's processes.
 
 pub mod cluster;
+mod command;
 mod figures;
 mod status;
 pub mod trainer;

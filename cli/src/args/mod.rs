@@ -1,15 +1,17 @@
 //! The command line.
 
+mod cluster;
+mod job;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
-use patois_agent::Devices;
-use patois_coordinator::Coordinators;
-use patois_coordinator::credentials::Pass;
-use patois_job::{Aligned, Flags, Job, Recipe, parse_aligned, parse_named_file, parse_setting};
+use clap::{Parser, Subcommand};
 
 use crate::{align, doctor, score, servers, trainer};
+pub use cluster::{ClientArgs, ClusterArgs, DeviceArgs, NodeArgs, Target};
+use job::parse_time;
+pub use job::{JobArgs, TextArgs};
 
 /// Trains translation models for languages and dialects with little or no parallel text.
 #[derive(Parser)]
@@ -214,181 +216,4 @@ pub enum CorpusCommand {
         #[arg(long)]
         json: bool,
     },
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("text").args(["file", "mono", "parallel"]).multiple(true).required(true)))]
-pub struct JobArgs {
-    /// A job file. Flags add to its files and replace its settings
-    #[arg(value_name = "JOB.toml")]
-    file: Option<PathBuf>,
-    /// Text in one language, a sentence a line; may be repeated. Any FILE may be a folder, a pattern, or a table's
-    /// column as in pairs.tsv#en
-    #[arg(long, value_name = "LANG=FILE", value_parser = parse_named_file)]
-    mono: Vec<(String, PathBuf)>,
-    /// Two files that translate each other line by line; may be repeated
-    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
-    parallel: Vec<Aligned>,
-    /// The same, but scored during training and never trained on
-    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
-    valid: Vec<Aligned>,
-    /// The same, but only `evaluate` scores it. Training drops the lines that are here or in --valid
-    #[arg(long, value_name = "LANG=FILE,LANG=FILE", value_parser = parse_aligned)]
-    test: Vec<Aligned>,
-    #[command(flatten)]
-    reading: TextArgs,
-    /// auto (the default), xlm or statistical
-    #[arg(long, value_name = "NAME")]
-    recipe: Option<Recipe>,
-    /// A bound on the whole job, such as 90s, 15m or 2h
-    #[arg(long, value_parser = parse_time, conflicts_with = "steps")]
-    time: Option<Duration>,
-    /// The length of each training stage; for the statistical recipe, the rounds of tuning
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    steps: Option<u64>,
-    /// The most trainers that work together [default: one for each device]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    workers: Option<u32>,
-    /// The fewest with which the job trains [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    min_workers: Option<u32>,
-    /// On a cluster, a job takes trainers from those of lower priority [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    priority: Option<i32>,
-    /// Decides the first weights, the order of the text and its noise [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
-    seed: Option<u64>,
-    /// Start from the weights, sizes and subwords of a run, a checkpoint or an imported encoder
-    #[arg(long, value_name = "RUN")]
-    init_from: Option<PathBuf>,
-    /// Any key of the job file, as in model.width=256; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    set: Vec<(String, String)>,
-}
-
-impl JobArgs {
-    pub fn assemble(self) -> anyhow::Result<Job> {
-        let (file, flags) = self.split();
-        Job::assemble(file.as_deref(), flags)
-    }
-
-    pub fn assemble_preparation(self) -> anyhow::Result<Job> {
-        let (file, flags) = self.split();
-        Job::assemble_preparation(file.as_deref(), flags)
-    }
-
-    fn split(self) -> (Option<PathBuf>, Flags) {
-        let Self {
-            file,
-            mono,
-            parallel,
-            valid,
-            test,
-            reading,
-            recipe,
-            time,
-            steps,
-            workers,
-            min_workers,
-            priority,
-            seed,
-            init_from,
-            set,
-        } = self;
-        (
-            file,
-            Flags {
-                mono,
-                parallel,
-                valid,
-                test,
-                encoding: reading.encoding,
-                recipe,
-                time,
-                steps,
-                workers,
-                min_workers,
-                priority,
-                seed,
-                init_from,
-                set,
-            },
-        )
-    }
-}
-
-#[derive(Args)]
-pub struct TextArgs {
-    /// Of text that is neither UTF-8 nor UTF-16 with a byte-order mark, such as windows-1250. For one file, write
-    /// FILE#encoding=NAME
-    #[arg(long, value_name = "NAME", value_parser = patois_corpus::parse_encoding)]
-    pub encoding: Option<String>,
-}
-
-impl TextArgs {
-    pub fn source(&self, path: &std::path::Path) -> patois_corpus::Source {
-        patois_corpus::Source::from(path).with_encoding(self.encoding.clone())
-    }
-}
-
-#[derive(Args)]
-pub struct DeviceArgs {
-    /// GPU numbers such as 0,1, or cpu:N for N trainers on the CPU [default: every GPU, or else the CPU]
-    #[arg(long)]
-    devices: Option<Devices>,
-}
-
-impl DeviceArgs {
-    pub fn chosen(self) -> Devices {
-        self.devices.unwrap_or_default()
-    }
-}
-
-#[derive(Args)]
-pub struct ClusterArgs {
-    /// The coordinator, or several with commas between them
-    #[arg(long = "coordinator", value_name = "URL", value_delimiter = ',', env = "PATOIS_COORDINATOR")]
-    #[arg(default_value = patois_coordinator::DEFAULT_URL)]
-    pub urls: Vec<String>,
-    /// Your file from `patois credentials`, for a coordinator that has them
-    #[arg(long, value_name = "FILE", env = "PATOIS_CREDENTIALS", hide_env_values = true)]
-    pub credentials: Option<PathBuf>,
-}
-
-impl ClusterArgs {
-    pub fn coordinators(&self) -> anyhow::Result<Coordinators> {
-        Ok(Coordinators { urls: self.urls.clone(), pass: self.credentials.as_deref().map(Pass::read).transpose()? })
-    }
-}
-
-#[derive(Args)]
-pub struct ClientArgs {
-    #[command(flatten)]
-    pub cluster: ClusterArgs,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Target {
-    /// The job's id, as `submit` printed it
-    pub id: String,
-    #[command(flatten)]
-    pub client: ClientArgs,
-}
-
-#[derive(Args)]
-pub struct NodeArgs {
-    /// A worker's name or host, as `workers` prints them
-    pub node: String,
-    #[command(flatten)]
-    pub client: ClientArgs,
-}
-
-fn parse_time(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text).map_err(|error| match text.parse::<u64>() {
-        Ok(number) => format!("add a unit, as in {number}m for minutes, {number}h for hours or {number}d for days"),
-        Err(_) => error.to_string(),
-    })
 }
