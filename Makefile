@@ -34,9 +34,11 @@ lint:
 	"$$PATOIS_SHELLCHECK" ops/*.sh ops/*/*.sh ops/slurm/*.sbatch
 	cargo clippy --release --workspace --all-targets -- -D warnings
 
-test: lint build
+# The programs are built with the tests, whose dependencies have more features, or everything would compile twice.
+test: lint
 	scripts/setup.sh torch etcd prometheus seaweedfs helm chromium
 	source scripts/env.sh
+	cargo build --release --workspace --bins --tests
 	cargo test --release --workspace --no-fail-fast
 
 bench: build
