@@ -13,13 +13,15 @@ import json
 import shutil
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from harness import output_of
 
 RARE = 5
+JOINER = "￭"
+LONGEST_PHRASE = 5
 
 
 def read(path: Path) -> list[str]:
@@ -75,28 +77,18 @@ class Bench:
         job += ["--test", pair(folder, "test", languages)]
         self.measure(name, job, {language: folder / f"test.{language}.gz" for language in languages})
 
-    def both(self, name: str, jobs: tuple[list[object], list[object]], test: dict[str, Path], parallel: Path) -> None:
-        """Also counts the words that only a factored model can write: those in no parallel line, and not copied."""
-        outputs = [
-            self.measure(f"{name}-{kind}", job, test) for kind, job in zip(("plain", "factored"), jobs, strict=True)
-        ]
-        source, reference = (self.tokens(read(path)) for path in test.values())
-        known = {word for line in self.tokens(read(parallel)) for word in line}
-        for kind, output in zip(("plain", "factored"), outputs, strict=True):
-            lines = zip(self.tokens(output), source, reference, strict=True)
-            new = [
-                (word, word in right)
-                for words, given, right in lines
-                for word in words
-                if word not in known and word not in given
-            ]
+    def both(self, name: str, jobs: tuple[list[object], list[object]], test: dict[str, Path]) -> None:
+        """Also counts the words that no phrase of the plain model offers for their sentence, and that are no copies."""
+        kinds = ("plain", "factored")
+        outputs = [self.measure(f"{name}-{kind}", job, test) for kind, job in zip(kinds, jobs, strict=True)]
+        sources, references = (self.tokens(read(path)) for path in test.values())
+        offered = self.offered(self.work / f"{name}-plain", list(test), sources)
+        for kind, output in zip(kinds, outputs, strict=True):
+            lines = zip(self.tokens(output), offered, references, strict=True)
+            new = [(word, word in right) for words, known, right in lines for word in words if word not in known]
+            new = [(word, is_right) for word, is_right in new if word.isalpha()]
             matched = [word for word, is_right in new if is_right]
-            row = {
-                "case": f"{name}-{kind}",
-                "new_forms": len(new),
-                "in_reference": len(matched),
-                "examples": matched[:8],
-            }
+            row = {"case": f"{name}-{kind}", "new_forms": len(new), "in_reference": len(matched), "some": matched[:8]}
             print(json.dumps(row, ensure_ascii=False))
             (self.work / f"{name}-{kind}.txt").write_text("\n".join(output) + "\n", encoding="utf-8")
         files = [self.work / f"{name}-{kind}.txt" for kind in ("plain", "factored")]
@@ -107,9 +99,18 @@ class Bench:
             )
         )
 
+    def offered(self, run: Path, languages: list[str], sources: list[list[str]]) -> list[set[str]]:
+        tables, words = self.work / "tables", defaultdict[str, set[str]](set)
+        output_of(self.patois, "phrases", "export", run, "--from", languages[0], "--to", languages[1], "--out", tables)
+        for line in read(tables / "phrase-table"):
+            source, target, *_ = line.replace(JOINER, "").split(" ||| ")
+            words[source].update(target.split())
+        spans = [(start, length) for start in range(max(map(len, sources))) for length in range(1, LONGEST_PHRASE + 1)]
+        return [set(line).union(*(words[" ".join(line[at : at + n])] for at, n in spans)) for line in sources]
+
     def tokens(self, lines: list[str]) -> list[list[str]]:
         tokens = output_of(self.patois, "phrases", "tokenize", text="\n".join(lines) + "\n")
-        return [line.replace("￭", "").split() for line in tokens.splitlines()]
+        return [line.replace(JOINER, "").split() for line in tokens.splitlines()]
 
     def macedonian(self) -> None:
         tei = [self.data / f"orwell-1984/tei/{name}.xml.gz" for name in ("oalg-enmk", "oana-en", "oana-mk")]
@@ -118,9 +119,7 @@ class Bench:
         factored = Path(shutil.copy(Path(__file__).parent.parent / "configs/macedonian.toml", self.work))
         plain = self.work / "plain.toml"
         plain.write_text(factored.read_text(encoding="utf-8").split("[statistical.tagged]")[0], encoding="utf-8")
-        self.both(
-            "macedonian", ([plain], [factored]), {"en": data / "test.en", "mk": data / "test.mk"}, data / "train.mk"
-        )
+        self.both("macedonian", ([plain], [factored]), {"en": data / "test.en", "mk": data / "test.mk"})
 
     def croatian(self) -> None:
         folder, languages = self.data / "l10n/hr-it", ("it", "hr")
@@ -129,7 +128,7 @@ class Bench:
             job += [flag, pair(folder, part, languages)]
         factored = [*job, "--set", f"statistical.tagged.hr={self.data}/ud/hr/train.conllu.gz"]
         test = {language: folder / f"test.{language}.gz" for language in languages}
-        self.both("croatian", (job, factored), test, folder / "train.hr.gz")
+        self.both("croatian", (job, factored), test)
 
 
 CASES: dict[str, Callable[[Bench], None]] = {
