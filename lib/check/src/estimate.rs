@@ -90,7 +90,7 @@ impl Machine {
 /// The statistical recipe's CPU seconds for each token of parallel text and for tuning, and its memory.
 const ALIGNING: f64 = 12e-6;
 const ESTIMATING: f64 = 4e-6;
-const TUNING: f64 = 20.0;
+const TUNING: f64 = 45.0;
 /// Of a factored model, which has a second table and more choices.
 const FACTORED: f64 = 3.0;
 const BYTES_A_TOKEN: f64 = 190.0;

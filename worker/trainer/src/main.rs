@@ -24,7 +24,6 @@ use anyhow::{Context, Result, ensure};
 use patois_proto::trainer::{Command, Device};
 
 fn main() -> ExitCode {
-    patois_kernels::shim::retain_freed_memory();
     let pipe_closed = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
     match run() {
         Err(error) if !error.downcast_ref().is_some_and(pipe_closed) => {
@@ -35,9 +34,23 @@ fn main() -> ExitCode {
     }
 }
 
+fn only_decodes_phrases(command: &Command) -> bool {
+    match command {
+        Command::Translate(translation) => {
+            patois_job::find_model(&translation.model).is_ok_and(|folder| checkpoint::is_statistical(&folder))
+        }
+        other => matches!(other, Command::MosesImport(_)),
+    }
+}
+
 fn run() -> Result<()> {
     let command = std::env::args().nth(1).and_then(|argument| serde_json::from_str(&argument).ok());
-    match command.context("patois-trainer is started by the `patois` of its own release; run that instead")? {
+    let command = command.context("patois-trainer is started by the `patois` of its own release; run that instead")?;
+    // The one heap that suits a network's tensors would have a decoder's threads queue for it.
+    if !only_decodes_phrases(&command) {
+        patois_kernels::shim::retain_freed_memory();
+    }
+    match command {
         Command::Serve { device, host } => serve::serve(device, &host)?,
         Command::Translate(translation) => translate::filter(&translation)?,
         Command::Export(exporting) => exchange::export(&exporting)?,
